@@ -1,0 +1,11 @@
+subdir('support')
+subdir('drivers')
+
+subdir('runtime')
+subdir('driver')
+subdir('memory')
+subdir('execution')
+subdir('wrappers')
+subdir('examples')
+subdir('conformance')
+subdir('tools')

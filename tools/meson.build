@@ -1,0 +1,2 @@
+subdir('info')
+subdir('conformance')
