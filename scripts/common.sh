@@ -1,0 +1,79 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. Source it; it runs nothing itself.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+# shellcheck disable=SC2034  # The scripts that source this file use these.
+{
+  cache=${XDG_CACHE_HOME:-$HOME/.cache}/se-runtime
+  build_packages=(g++ meson ninja-build pkg-config libabsl-dev)
+  abseil_packages=(cmake dpkg-dev ninja-build pkg-config)
+  test_packages=(libgtest-dev libgmock-dev clang python3 python3-clang
+    python3-pytest "${abseil_packages[@]}")
+  lint_packages=(clang-format clang-tidy shellcheck git python3-venv
+    libbenchmark-dev)
+}
+
+say() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+  say "$@"
+  exit 2
+}
+
+# Prints the comment that opens the calling script.
+usage() {
+  sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+}
+
+# Whether a package, or another that provides its name, is installed.
+is_installed() {
+  # shellcheck disable=SC2016  # The fields are dpkg-query's.
+  dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' |
+    awk -F '[ ,]+' -v name="$1" '
+      $1 == "installed" { for (i = 2; i <= NF; i++) if ($i == name) found = 1 }
+      END { exit !found }'
+}
+
+# Installs those of the named Debian packages that are missing. Other systems
+# are left alone: there the build itself names what it lacks.
+install_packages() {
+  command -v apt-get >/dev/null || return 0
+  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  for package; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      die "sudo is not here; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo "${as_root[@]}")
+  fi
+  say "installing ${missing[*]}"
+  {
+    # One broken third-party source must not stop the installation.
+    "${as_root[@]}" apt-get update -qq || say "apt-get update failed; going on"
+    "${as_root[@]}" apt-get install -qq -y --no-install-recommends \
+      "${missing[@]}" || die "could not install ${missing[*]}"
+  } </dev/null >&2
+}
+
+# configure FOLDER [OPTION...]: sets a Meson build folder up. One that is there
+# already is configured again only if the options differ from the last call's.
+configure() {
+  local folder=$1 stamp=$1/script-options again=()
+  shift
+  if [[ -f $folder/build.ninja ]]; then
+    [[ -f $stamp && $(<"$stamp") == "$*" ]] && return 0
+    again=(--reconfigure)
+  fi
+  meson setup "${again[@]}" "$@" "$folder" "$root" </dev/null >&2 ||
+    die "could not configure $folder"
+  printf '%s\n' "$*" >"$stamp"
+}
+
+# compile FOLDER [TARGET...]. JOBS sets how many compilers run at once.
+compile() {
+  ninja -j "${JOBS:-$(nproc)}" -C "$@" </dev/null >&2
+}
