@@ -1,0 +1,61 @@
+// What the 64 bits of a handle mean.
+#ifndef SE_IMPL_BASE_HANDLE_H_
+#define SE_IMPL_BASE_HANDLE_H_
+
+#include <bit>
+#include <cstdint>
+
+namespace se::impl {
+
+enum class HandleKind : uint32_t {
+  kStatus = 1,
+  kText,
+  kExecutor,
+  kStream,
+  kEvent,
+  kTimer,
+  kAllocator,
+  kBuffer,
+  kModule,
+  kKernel,
+  kStreamPool,
+  kTracker,
+  kExecution,
+  kSection,
+  kLease,
+};
+
+// "stream", "stream pool", ...; null for a value that is no kind.
+const char* KindName(HandleKind kind);
+
+// From the top: generation (25 bits), kind (5), runtime tag (10), slot (24).
+// Generations start at 1, so that no small number or null is a handle.
+class Handle {
+ public:
+  static constexpr uint32_t kMaxSlots = 1U << 24;
+  static constexpr uint32_t kMaxGeneration = (1U << 25) - 1;
+
+  explicit Handle(const void* pointer)
+      : bits_(std::bit_cast<uint64_t>(pointer)) {}
+  Handle(uint32_t generation, HandleKind kind, uint32_t tag, uint32_t slot)
+      : bits_(uint64_t{generation} << 39 | static_cast<uint64_t>(kind) << 34 |
+              uint64_t{tag} << 24 | slot) {}
+
+  uint64_t bits() const { return bits_; }
+  uint32_t generation() const { return bits_ >> 39; }
+  HandleKind kind() const { return static_cast<HandleKind>(bits_ >> 34 & 31); }
+  uint32_t tag() const { return bits_ >> 24 & 1023; }
+  uint32_t slot() const { return bits_ & (kMaxSlots - 1); }
+
+  template <typename T>
+  T* As() const {
+    return std::bit_cast<T*>(bits_);
+  }
+
+ private:
+  uint64_t bits_;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_BASE_HANDLE_H_

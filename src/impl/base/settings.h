@@ -1,0 +1,39 @@
+// Settings: the environment, overridden through Runtime_Set. Case and stray
+// spaces do not matter, and the error for a bad value lists the good ones.
+#ifndef SE_IMPL_BASE_SETTINGS_H_
+#define SE_IMPL_BASE_SETTINGS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "se_c_api.h"
+
+namespace se::impl {
+
+// The defaults for a new executor.
+struct Settings {
+  std::string device = "host:0";         // SE_DEVICE
+  uint32_t strategy = SE_STRATEGY_POOL;  // SE_ALLOCATOR
+  uint64_t memory_limit = SE_NO_LIMIT;   // SE_MEMORY_LIMIT
+  uint32_t checks = 0;                   // SE_CHECK, as SE_CHECK_* bits
+  std::string trace_path;                // SE_TRACE
+};
+
+// Fails if any of the runtime's settings is bad, also one not listed above.
+absl::StatusOr<Settings> ReadSettings();
+
+// Runtime_Set. `value` may be null.
+absl::Status OverrideSetting(absl::string_view name, const char* value);
+
+// SE_DriverParams.get_setting.
+const char* GetSetting(const char* name);
+
+// SE_SPIN: how long a thread spins before it parks. 50 microseconds if the
+// setting is absent or bad.
+uint64_t SpinBudgetNs();
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_BASE_SETTINGS_H_

@@ -1,0 +1,118 @@
+// The storage behind handles.
+#ifndef SE_IMPL_BASE_SLOT_TABLE_H_
+#define SE_IMPL_BASE_SLOT_TABLE_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/statusor.h"
+#include "impl/base/handle.h"
+#include "impl/base/process.h"
+#include "impl/base/spin.h"
+
+namespace se::impl {
+
+// Says why `handle`, passed as the argument `role`, found no object.
+absl::Status ExplainBadHandle(Handle handle, HandleKind expected,
+                              const char* role, bool inherited);
+absl::Status OutOfHandles();
+
+// What a SlotTable needs of its slots.
+struct SlotBase {
+  uint32_t index = 0;
+  uint32_t next_free = 0;
+};
+
+// Slots are never moved or freed, so any handle leads either to nothing or to a
+// slot that is safe to read; the slot's own generation then decides. Use it
+// through PerProcess: the child of a fork carries on with the indices after its
+// parent's, which is how it knows an inherited handle without taking a lock.
+template <typename Slot>
+class SlotTable {
+ public:
+  // Null unless the handle is of this runtime and process, and of `kind`.
+  Slot* Find(Handle handle, HandleKind kind) const {
+    if (handle.kind() != kind || handle.tag() != tag_) return nullptr;
+    Slot* chunk =
+        chunks_[handle.slot() / kChunkSize].load(std::memory_order_acquire);
+    return chunk == nullptr ? nullptr : chunk + handle.slot() % kChunkSize;
+  }
+
+  Handle HandleOf(const Slot& slot, HandleKind kind,
+                  uint32_t generation) const {
+    return {generation, kind, tag_, slot.index};
+  }
+
+  bool IsInherited(Handle handle) const {
+    return handle.tag() == tag_ && handle.generation() != 0 &&
+           KindName(handle.kind()) != nullptr &&
+           handle.slot() / kChunkSize < first_chunk_;
+  }
+
+  absl::Status Explain(Handle handle, HandleKind kind, const char* role) const {
+    return ExplainBadHandle(handle, kind, role, IsInherited(handle));
+  }
+
+  // A slot as it was recycled, or a new one.
+  absl::StatusOr<Slot*> Claim() {
+    const std::lock_guard lock(lock_);
+    if (first_free_ == kNone && !Grow()) return OutOfHandles();
+    Slot* slot = chunks_[first_free_ / kChunkSize] + first_free_ % kChunkSize;
+    first_free_ = slot->next_free;
+    return slot;
+  }
+
+  // Do not recycle a slot that has used Handle::kMaxGeneration: leaving it idle
+  // for good is what keeps its old handles stale.
+  void Recycle(Slot& slot) {
+    const std::lock_guard lock(lock_);
+    slot.next_free = first_free_;
+    first_free_ = slot.index;
+  }
+
+  // Visits every slot, in use or not.
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (uint32_t i = first_chunk_; i < kMaxChunks; ++i) {
+      Slot* chunk = chunks_[i].load(std::memory_order_acquire);
+      if (chunk == nullptr) return;
+      for (uint32_t j = 0; j < kChunkSize; ++j) visit(chunk[j]);
+    }
+  }
+
+ private:
+  static constexpr uint32_t kChunkSize = 1024;
+  static constexpr uint32_t kMaxChunks = Handle::kMaxSlots / kChunkSize;
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  struct ChunksUsed {
+    std::atomic<uint32_t> count;
+  };
+
+  bool Grow() {
+    std::atomic<uint32_t>& used = AcrossForks<ChunksUsed>().count;
+    if (used == kMaxChunks) return false;
+    auto chunk = std::make_unique<Slot[]>(kChunkSize);
+    const uint32_t number = used++;
+    for (uint32_t i = kChunkSize; i-- > 0;) {
+      chunk[i].index = number * kChunkSize + i;
+      chunk[i].next_free = first_free_;
+      first_free_ = chunk[i].index;
+    }
+    chunks_[number].store(chunk.release(), std::memory_order_release);
+    return true;
+  }
+
+  const uint32_t tag_ = RuntimeTag();
+  const uint32_t first_chunk_ = AcrossForks<ChunksUsed>().count;
+  std::array<std::atomic<Slot*>, kMaxChunks> chunks_{};
+  SpinLock lock_;
+  uint32_t first_free_ = kNone;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_BASE_SLOT_TABLE_H_

@@ -1,0 +1,35 @@
+#include "impl/base/spin.h"
+
+#include "impl/base/cores.h"
+#include "impl/base/process.h"
+#include "impl/base/settings.h"
+#include "impl/base/thread.h"
+
+namespace se::impl {
+
+void SpinLock::LockContended() {
+  constexpr int kRelaxes = 100;
+  constexpr int kYields = 100;
+  // Sleeping in the end lets a holder of lower priority finish.
+  for (int tries = 0; held_.load(std::memory_order_relaxed) ||
+                      held_.exchange(true, std::memory_order_acquire);) {
+    if (tries < kRelaxes) {
+      CpuRelax();
+      ++tries;
+    } else if (tries < kRelaxes + kYields) {
+      sched_yield();
+      ++tries;
+    } else {
+      SleepFor(50 * kMicrosecond);
+    }
+  }
+}
+
+const SpinPolicy& CurrentSpinPolicy() {
+  struct Policy : SpinPolicy {
+    Policy() : SpinPolicy{SpinBudgetNs(), CountCores() == 1} {}
+  };
+  return PerProcess<Policy>();
+}
+
+}  // namespace se::impl

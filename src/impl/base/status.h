@@ -1,0 +1,90 @@
+// absl::Status inside the runtime, and its passage to and from SE_Error.
+#ifndef SE_IMPL_BASE_STATUS_H_
+#define SE_IMPL_BASE_STATUS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <utility>
+
+#include "absl/base/optimization.h"
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "se_c_api.h"
+
+#define SE_RETURN_IF_ERROR(expression)                           \
+  do {                                                           \
+    absl::Status se_status_ = (expression);                      \
+    if (ABSL_PREDICT_FALSE(!se_status_.ok())) return se_status_; \
+  } while (false)
+
+#define SE_CONCAT_INNER(a, b) a##b
+#define SE_CONCAT(a, b) SE_CONCAT_INNER(a, b)
+#define SE_ASSIGN_OR_RETURN(target, expression) \
+  SE_ASSIGN_OR_RETURN_VIA(SE_CONCAT(se_result_, __LINE__), target, expression)
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
+#define SE_ASSIGN_OR_RETURN_VIA(result, target, expression)                \
+  auto result = (expression);                                              \
+  if (ABSL_PREDICT_FALSE(!result.ok())) return std::move(result).status(); \
+  target = *std::move(result)
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace se::impl {
+
+// What an SE_Error says beyond its message. It travels as a payload.
+struct ErrorDetails {
+  int64_t native_code = 0;
+  uint64_t flags = 0;  // SE_ERROR_*
+};
+
+ErrorDetails DetailsOf(const absl::Status& status);
+absl::Status WithDetails(absl::Status status, ErrorDetails details);
+
+// "context: message", with the same code and details. OK stays OK.
+absl::Status Prefix(absl::string_view context, const absl::Status& status);
+
+// A failure with a code and a message from outside. A code that is not one
+// becomes UNKNOWN, and the message is made printable.
+absl::Status ForeignError(SE_Code code, absl::string_view message);
+
+// An SE_Error to lend to foreign code, with room for kCapacity bytes.
+template <size_t kCapacity = 1024>
+class ErrorBuffer {
+ public:
+  ErrorBuffer() { message_[0] = '\0'; }
+  ErrorBuffer(const ErrorBuffer&) = delete;
+  ErrorBuffer& operator=(const ErrorBuffer&) = delete;
+
+  SE_Error* get() { return &error_; }
+
+  // The status for the code that the callee returned. Of its flags, only
+  // `allowed_flags` are kept.
+  absl::Status ToStatus(SE_Code code, uint64_t allowed_flags = 0) {
+    if (ABSL_PREDICT_TRUE(code == SE_OK)) return absl::OkStatus();
+    message_[kCapacity - 1] = '\0';
+    return WithDetails(ForeignError(code, message_),
+                       {error_.native_code, error_.flags & allowed_flags});
+  }
+
+ private:
+  SE_Error error_{sizeof(SE_Error), message_, kCapacity, 0, 0};
+  char message_[kCapacity];
+};
+
+// For a catch (...) block: the exception as a status. A forced unwind
+// (pthread_exit, cancellation) is rethrown, as swallowing one aborts.
+absl::Status CaughtStatus();
+
+// Calls foreign code that returns an absl::Status, or throws after all.
+template <typename Call>
+absl::Status CatchAll(Call&& call) {
+  try {
+    return std::forward<Call>(call)();
+  } catch (...) {
+    return CaughtStatus();
+  }
+}
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_BASE_STATUS_H_

@@ -1,0 +1,82 @@
+#include "impl/base/thread.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <memory>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "impl/base/clock.h"
+
+namespace se::impl {
+namespace {
+
+struct Launch {
+  const char* name;
+  std::function<void()> body;
+};
+
+void* ThreadMain(void* argument) {
+  const std::unique_ptr<Launch> launch(static_cast<Launch*>(argument));
+  pthread_setname_np(pthread_self(), launch->name);
+  launch->body();
+  return nullptr;
+}
+
+timespec ToTimespec(uint64_t nanoseconds) {
+  return {static_cast<time_t>(nanoseconds / kSecond),
+          static_cast<int64_t>(nanoseconds % kSecond)};
+}
+
+}  // namespace
+
+absl::Status StartThread(const char* name, std::function<void()> body) {
+  auto launch = std::make_unique<Launch>(Launch{name, std::move(body)});
+
+  // A thread inherits its creator's mask. Faults stay deliverable, so that the
+  // process's crash handlers also see a kernel's, and so does the profiler's.
+  sigset_t blocked;
+  sigset_t original;
+  sigfillset(&blocked);
+  for (const int signal :
+       {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) {
+    sigdelset(&blocked, signal);
+  }
+  pthread_sigmask(SIG_SETMASK, &blocked, &original);
+  pthread_t thread;
+  const int error = pthread_create(&thread, nullptr, ThreadMain, launch.get());
+  if (error == 0) static_cast<void>(launch.release());
+  pthread_sigmask(SIG_SETMASK, &original, nullptr);
+
+  if (error != 0) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "cannot start the thread ", name, ": ",
+        std::generic_category().message(error),
+        "; raise the limit on threads (ulimit -u) or on address space"));
+  }
+  pthread_detach(thread);
+  return absl::OkStatus();
+}
+
+void SleepFor(uint64_t nanoseconds) {
+  // Unlike nanosleep, this is no cancellation point.
+  std::atomic<uint32_t> never{0};
+  Park(never, 0, nanoseconds);
+}
+
+void Park(std::atomic<uint32_t>& word, uint32_t expected, uint64_t timeout_ns) {
+  const timespec timeout = ToTimespec(timeout_ns);
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected,
+          timeout_ns == SE_WAIT_FOREVER ? nullptr : &timeout);
+}
+
+void Unpark(std::atomic<uint32_t>* word) {
+  syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+}  // namespace se::impl

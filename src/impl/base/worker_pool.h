@@ -1,0 +1,164 @@
+// The threads that streams share.
+#ifndef SE_IMPL_BASE_WORKER_POOL_H_
+#define SE_IMPL_BASE_WORKER_POOL_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <mutex>
+
+#include "absl/status/status.h"
+#include "impl/base/spin.h"
+#include "impl/base/stall_probe.h"
+#include "se_c_api.h"
+
+namespace se::impl {
+
+class Worker;
+
+// A unit of work that its owner keeps alive, so that posting never allocates.
+// It may be posted again as soon as Run has begun.
+class Task {
+ public:
+  virtual void Run(Worker& worker) = 0;
+
+ protected:
+  explicit Task(int32_t priority = SE_PRIORITY_NORMAL)
+      : lane_(SE_PRIORITY_HIGH - priority) {}
+  ~Task() = default;
+
+ private:
+  friend class WorkerPool;
+  const int lane_;
+  Task* next_ = nullptr;
+};
+
+// One worker per core, started on demand, plus one for each that is stalled in
+// client code. A monitor thread finds those; it sleeps unless tasks are waiting
+// and every worker is taken. Pools are never destroyed.
+class WorkerPool {
+ public:
+  WorkerPool();
+
+  // The host driver's pool, which also serves ParallelFor.
+  static WorkerPool& Shared();
+
+  // Starts the monitor and one worker. After that, posted tasks run even if no
+  // further thread can be had.
+  absl::Status Start();
+
+  // May be called under any lock.
+  void Post(Task& task);
+  // Takes a posted task back, unless a worker has it.
+  bool Cancel(Task& task);
+
+  uint32_t cores() const { return cores_; }
+  bool HasWaitingTasks() const {
+    return waiting_.load(std::memory_order_relaxed) > 0;
+  }
+
+ private:
+  friend Worker;
+  struct Lane {
+    Task* first = nullptr;
+    Task* last = nullptr;
+  };
+
+  void Work(Worker& worker);
+  Task* NextTask(Worker& worker);
+  Task* Pop();
+  bool ParkOrRetire(Worker& worker);
+  bool BeginSpinning();
+  void EndSpinning();
+  void EnsureAttention();
+  absl::Status AddWorker();
+  void Monitor();
+  bool StaffOnce();
+
+  const uint32_t cores_;
+
+  // Invariant: while waiting_ > 0, a worker is spinning or being woken, or the
+  // monitor is awake. Both counts are sequentially consistent: a poster raises
+  // waiting_ and reads spinning_; a spinner lowers spinning_ and reads
+  // waiting_.
+  alignas(kCacheLine) std::atomic<uint32_t> spinning_{0};
+  alignas(kCacheLine) std::atomic<uint32_t> waiting_{0};
+
+  alignas(kCacheLine) SpinLock lock_;
+  std::array<Lane, 3> lanes_;  // by priority, the highest first
+  uint32_t pops_ = 0;
+  Worker* parked_ = nullptr;  // a stack, so that the warmest is woken
+  std::atomic<uint32_t> monitor_awake_{0};
+  // Above cores_, workers look whether they are still needed.
+  std::atomic<uint32_t> staff_{0};
+  std::atomic<uint32_t> stalled_{0};
+
+  std::mutex staff_mutex_;
+  std::list<Worker> workers_;
+  bool has_monitor_ = false;
+};
+
+// A task's view of the thread that runs it.
+class alignas(kCacheLine) Worker {
+ public:
+  explicit Worker(WorkerPool& pool) : pool_(pool) {}
+
+  // Posts `task`. If the caller is a worker of `pool` inside a HandOffScope,
+  // that worker runs it next instead, which spares a wake-up and a cold cache.
+  static void PostOrHandOff(WorkerPool& pool, Task& task);
+
+  class HandOffScope {
+   public:
+    explicit HandOffScope(Worker& worker) : worker_(worker) {
+      worker_.takes_hand_off_ = true;
+    }
+    ~HandOffScope() { worker_.takes_hand_off_ = false; }
+
+   private:
+    Worker& worker_;
+  };
+
+  bool has_successor() const { return successor_ != nullptr; }
+  // Call before anything that may take long: a task that was handed to this
+  // worker goes to the others.
+  void ShareSuccessor() {
+    if (successor_ != nullptr) pool_.Post(*std::exchange(successor_, nullptr));
+  }
+
+  // Spins until `has_work` holds, and returns whether it does. Gives up early
+  // if the pool has other tasks, or enough spinning workers.
+  template <typename HasWork>
+  bool Linger(HasWork has_work) {
+    if (has_successor() || !pool_.BeginSpinning()) return false;
+    bool found = false;
+    spun_out_ = !SpinUntil(
+        [&] { return (found = has_work()) || pool_.HasWaitingTasks(); });
+    if (found) {
+      pool_.EndSpinning();
+    } else {
+      is_spinning_ = true;  // NextTask carries on from here
+    }
+    return found;
+  }
+
+  // Brackets client code, in which the worker is replaced if it stalls.
+  StallProbe::Scope MayStall() { return StallProbe::Scope(probe_); }
+
+ private:
+  friend WorkerPool;
+
+  WorkerPool& pool_;
+  StallProbe probe_;
+  Task* successor_ = nullptr;
+  bool takes_hand_off_ = false;
+  bool is_spinning_ = false;  // counted in the pool's spinning_
+  bool spun_out_ = false;
+  bool retired_ = false;
+  std::atomic<uint32_t> woken_{0};
+  Worker* next_parked_ = nullptr;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_BASE_WORKER_POOL_H_

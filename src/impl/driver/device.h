@@ -1,0 +1,119 @@
+// An open device: the only caller of drivers.
+#ifndef SE_IMPL_DRIVER_DEVICE_H_
+#define SE_IMPL_DRIVER_DEVICE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "impl/base/ref.h"
+#include "se_c_api.h"
+
+namespace se::impl {
+
+// A place in a device's memory, as its driver knows it.
+struct DevicePlace {
+  SE_DriverMemory* memory = nullptr;
+  uint64_t offset = 0;
+};
+
+// One object serves all executors of a device, and closes it when the last
+// reference goes; drop references on the reaper, as that calls the driver.
+//
+// The methods mirror the driver's tables and are thread-safe: they obey its
+// declared concurrency, turn its errors into statuses that name driver and
+// call, refuse a null handle given with success, and notice a lost device.
+// After that, all but those that give things back fail without a call. One that
+// the driver lacks gives UNIMPLEMENTED. Nothing is emulated here, and sizes
+// must not be zero. With a null queue, a method returns when the work is done.
+class Device : public RefCounted {
+ public:
+  // Normalised: strings are set and immortal, and alignments are at least 1.
+  const SE_DeviceInfo& info() const { return info_; }
+  const char* name() const { return info_.name; }
+  bool Can(uint64_t capability) const {
+    return (info_.capabilities & capability) != 0;
+  }
+  bool Has(uint64_t flag) const { return (info_.flags & flag) != 0; }
+
+  bool lost() const { return lost_.load(std::memory_order_acquire); }
+  // The error that lost the device, or OK.
+  absl::Status LossStatus() const;
+  // `listener` is called once if the device is or gets lost, on the thread that
+  // notices, under any locks: it may only post a task. It is not running when
+  // RemoveLossListener returns.
+  void AddLossListener(const void* owner, std::function<void()> listener);
+  void RemoveLossListener(const void* owner);
+
+  absl::StatusOr<SE_DriverMemory*> Allocate(uint64_t size, uint64_t alignment);
+  void Deallocate(SE_DriverMemory* memory, uint64_t size);
+  // Falls back on memory_size and what Allocate has given out.
+  absl::Status MemoryUsage(uint64_t* free_bytes, uint64_t* total_bytes);
+
+  absl::Status Read(SE_DriverQueue* queue, void* destination,
+                    DevicePlace source, uint64_t size);
+  absl::Status Write(SE_DriverQueue* queue, DevicePlace destination,
+                     const void* source, uint64_t size);
+  absl::Status Copy(SE_DriverQueue* queue, DevicePlace destination,
+                    DevicePlace source, uint64_t size);
+  absl::Status Fill(SE_DriverQueue* queue, DevicePlace destination,
+                    uint64_t size, const void* pattern, uint32_t pattern_size);
+
+  bool CanCopyFrom(const Device& peer) const;
+  absl::Status CopyFromPeer(SE_DriverQueue* queue, DevicePlace destination,
+                            Device& peer, DevicePlace source, uint64_t size);
+
+  // Which pairs of the pinned group the driver has.
+  bool CanPinExisting() const;
+  bool CanAllocatePinned() const;
+  absl::Status Pin(void* address, uint64_t size);
+  void Unpin(void* address, uint64_t size);
+  absl::StatusOr<void*> AllocatePinned(uint64_t size);
+  void DeallocatePinned(void* address, uint64_t size);
+
+  // Checks the format against the device's list, and hands the driver an
+  // aligned copy that ends in NUL.
+  absl::StatusOr<SE_DriverModule*> LoadModule(absl::string_view format,
+                                              absl::string_view data);
+  void UnloadModule(SE_DriverModule* module);
+  absl::StatusOr<SE_DriverKernel*> GetKernel(SE_DriverModule* module,
+                                             const char* name,
+                                             SE_KernelInfo* info);
+  void ReleaseKernel(SE_DriverKernel* kernel);
+  absl::Status Launch(SE_DriverQueue* queue, SE_DriverKernel* kernel,
+                      const SE_LaunchDims& dims,
+                      absl::Span<const SE_DriverArg> args);
+
+  absl::StatusOr<SE_DriverQueue*> CreateQueue(int32_t priority);
+  void DestroyQueue(SE_DriverQueue* queue);
+  absl::StatusOr<SE_DriverEvent*> RecordEvent(SE_DriverQueue* queue,
+                                              uint32_t flags);
+  void ReleaseEvent(SE_DriverEvent* event);
+  absl::StatusOr<bool> QueryEvent(SE_DriverEvent* event);
+  absl::Status WaitEvent(SE_DriverQueue* queue, SE_DriverEvent* event);
+  absl::StatusOr<uint64_t> Elapsed(SE_DriverEvent* start, SE_DriverEvent* stop);
+
+  absl::StatusOr<void*> ExportMemory(SE_DriverMemory* memory);
+  absl::StatusOr<SE_DriverMemory*> ImportMemory(void* native, uint64_t size);
+  void ForgetMemory(SE_DriverMemory* memory);
+  absl::StatusOr<void*> ExportContext();
+  absl::StatusOr<void*> ExportQueue(SE_DriverQueue* queue);
+  absl::StatusOr<SE_DriverQueue*> ImportQueue(void* native);
+  absl::StatusOr<void*> ExportEvent(SE_DriverEvent* event);
+  absl::StatusOr<SE_DriverEvent*> ImportEvent(void* native);
+
+  // Executor_GetExtension.
+  absl::Status GetExtension(const char* name, const void** table,
+                            void** device);
+
+ private:
+  SE_DeviceInfo info_{};
+  std::atomic<bool> lost_{false};
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_DRIVER_DEVICE_H_

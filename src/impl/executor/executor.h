@@ -1,0 +1,46 @@
+// One opening of a device: turns settings and options into wired-up parts.
+#ifndef SE_IMPL_EXECUTOR_EXECUTOR_H_
+#define SE_IMPL_EXECUTOR_EXECUTOR_H_
+
+#include "absl/status/statusor.h"
+#include "impl/base/handle.h"
+#include "impl/base/ref.h"
+#include "impl/memory/allocator.h"
+#include "impl/stream/stream_context.h"
+#include "impl/sync/reaper.h"
+#include "se_c_api.h"
+
+namespace se::impl {
+
+class Executor final : public ReapedObject {
+ public:
+  static constexpr HandleKind kHandleKind = HandleKind::kExecutor;
+
+  // The destructors in `options` are the caller's to deal with; see Own.
+  static absl::StatusOr<Ref<Executor>> Open(
+      const SE_ExecutorOptions& options, SE_AllocatorOptions device_allocator,
+      SE_AllocatorOptions pinned_allocator);
+
+  Executor(MemoryContext memory, Ref<StreamContext> streams,
+           Ref<Allocator> pinned_allocator);
+
+  // Takes the destructors of the three options structs.
+  void Own(Destructor of_reporter, Destructor of_device_allocator,
+           Destructor of_pinned_allocator);
+
+  Device& device() const { return *memory_.device; }
+  Client& client() const { return *memory_.client; }
+  const MemoryContext& memory() const { return memory_; }
+  StreamContext& streams() const { return *streams_; }
+  Allocator& device_allocator() const { return streams_->allocator(); }
+  Allocator& pinned_allocator() const { return *pinned_allocator_; }
+
+ private:
+  const MemoryContext memory_;
+  const Ref<StreamContext> streams_;
+  const Ref<Allocator> pinned_allocator_;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_EXECUTOR_EXECUTOR_H_

@@ -1,0 +1,83 @@
+// What the layers above need of a buffer.
+#ifndef SE_IMPL_MEMORY_BUFFER_H_
+#define SE_IMPL_MEMORY_BUFFER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "impl/driver/device.h"
+#include "impl/sync/timeline.h"
+#include "se_c_api.h"
+
+namespace se::impl {
+
+class Buffer;
+
+// Where some bytes are: in a device's memory, or in the host's.
+struct Location {
+  // Whose memory it is or, for host memory, for whom it is pinned; null for
+  // plain host memory. It stays open while the bytes are held or in use.
+  Device* device = nullptr;
+  // Null memory: the bytes are the host's, or there are none.
+  DevicePlace place;
+  // Set for host memory, and for device memory that the host can address.
+  std::byte* host = nullptr;
+};
+
+// A checked slice of a buffer. While it exists, the buffer's memory is not
+// reused, even if the client frees it. Move-only.
+class BufferRef {
+ public:
+  BufferRef() = default;
+  BufferRef(BufferRef&& other) noexcept { *this = std::move(other); }
+  BufferRef& operator=(BufferRef&& other) noexcept {
+    std::swap(buffer_, other.buffer_);
+    std::swap(slice_, other.slice_);
+    std::swap(location_, other.location_);
+    std::swap(pinned_, other.pinned_);
+    return *this;
+  }
+  // May finish the buffer's free, so hold no lock.
+  ~BufferRef() {
+    if (buffer_ != nullptr) Release();
+  }
+
+  // Checks pointer, handle and bounds. `role` names the argument in errors:
+  // `source [4096, 8192) is outside buffer "weights" (4100 bytes)`.
+  absl::Status Acquire(const SE_DeviceMemoryBase* slice, const char* role);
+
+  // Notes that the work up to `point` uses the buffer. Cannot be refused, and
+  // is called under a stream's lock, in the order of each timeline.
+  void Stamp(Point point) const;
+
+  // slice().opaque identifies the buffer for good.
+  const SE_DeviceMemoryBase& slice() const { return slice_; }
+  uint64_t size() const { return slice_.size; }
+  const Location& location() const { return location_; }
+  // Whether it is of the kind SE_MEMORY_PINNED.
+  bool pinned() const { return pinned_; }
+
+  std::string label() const;
+  uint64_t buffer_size() const;
+  // `buffer "weights" (4100 bytes)`
+  std::string Describe() const;
+
+ private:
+  void Release();
+
+  Buffer* buffer_ = nullptr;
+  SE_DeviceMemoryBase slice_{};
+  Location location_;
+  bool pinned_ = false;
+};
+
+// Handle_Retain and Handle_Release, for handles of HandleKind::kBuffer.
+absl::Status RetainBuffer(SE_Buffer* handle);
+absl::Status ReleaseBuffer(SE_Buffer* handle);
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_MEMORY_BUFFER_H_

@@ -1,0 +1,60 @@
+#ifndef SE_IMPL_STREAM_STREAM_CONTEXT_H_
+#define SE_IMPL_STREAM_STREAM_CONTEXT_H_
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "impl/base/client.h"
+#include "impl/base/clock.h"
+#include "impl/base/ref.h"
+#include "impl/base/worker_pool.h"
+#include "impl/driver/device.h"
+#include "impl/memory/allocator.h"
+#include "impl/op/observer.h"
+#include "impl/sync/reaper.h"
+
+namespace se::impl {
+
+class Queue;
+
+// What the streams of one executor have in common, and the list of them.
+class StreamContext final : public ReapedObject, private Task {
+ public:
+  StreamContext(Ref<Device> device, WorkerPool& pool, Client& client,
+                Ref<Observer> observer, Ref<Allocator> allocator);
+  ~StreamContext() override;
+
+  Device& device() const { return *device_; }
+  WorkerPool& pool() const { return pool_; }
+  Client& client() const { return client_; }
+  const Ref<Observer>& observer() const { return observer_; }  // may be null
+  // For temporary memory.
+  Allocator& allocator() const { return *allocator_; }
+
+  // A stream is listed from its creation until it is released and has drained.
+  void List(Queue& queue);
+  void Unlist(Queue& queue);
+
+  absl::Status SynchronizeAll(const Deadline& deadline);
+
+ private:
+  std::vector<Ref<Queue>> Queues();
+  // Fails every stream, once the device is lost.
+  void Run(Worker& worker) override;
+
+  const Ref<Device> device_;
+  WorkerPool& pool_;
+  Client& client_;
+  const Ref<Observer> observer_;
+  const Ref<Allocator> allocator_;
+
+  std::mutex mutex_;
+  std::map<uint64_t, Ref<Queue>> queues_;  // by id, so the oldest is first
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_STREAM_STREAM_CONTEXT_H_

@@ -1,0 +1,25 @@
+// Completion callbacks.
+#ifndef SE_IMPL_SYNC_CALLBACK_H_
+#define SE_IMPL_SYNC_CALLBACK_H_
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "impl/base/client.h"
+#include "impl/base/worker_pool.h"
+#include "impl/sync/reaper.h"
+#include "impl/sync/timeline.h"
+
+namespace se::impl {
+
+// The failure that came first among `points`, which must all be reached.
+absl::Status FirstFailure(absl::Span<const HeldPoint> points);
+
+// Calls `function` on a worker once all `points` are reached, with their
+// FirstFailure. Hold no lock.
+absl::Status AddCallback(absl::Span<const HeldPoint> points, WorkerPool& pool,
+                         Client& client, SE_CallbackFn function,
+                         void* user_data, Destructor destructor);
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_SYNC_CALLBACK_H_

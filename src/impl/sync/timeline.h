@@ -1,0 +1,207 @@
+// Timelines and their points: how every layer speaks of "when".
+#ifndef SE_IMPL_SYNC_TIMELINE_H_
+#define SE_IMPL_SYNC_TIMELINE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "impl/base/ref.h"
+#include "impl/base/spin.h"
+
+namespace se::impl {
+
+class Timeline;
+
+// "When operation `sequence` of `timeline` has finished or been skipped".
+//
+// A plain value that stays safe for ever: timelines are never freed, and one
+// that is reused carries on counting, so an old point simply reads as reached.
+// Only to learn of a failure must one hold a reference to the timeline.
+struct Point {
+  Timeline* timeline = nullptr;  // null: always reached
+  uint64_t sequence = 0;
+
+  // As far as is known; two loads. On a native queue the knowledge moves only
+  // when somebody polls, waits or has added a Waiter.
+  bool Reached() const;
+  // Asks the device, if there is one to ask. Never blocks, but may call the
+  // driver and fire waiters, so hold no lock.
+  bool Poll() const;
+};
+
+// Told once that a point is reached.
+class Waiter {
+ public:
+  // Runs on the thread that advanced the timeline, which holds no lock. Keep it
+  // short: post a task. It may destroy the waiter.
+  virtual void OnReached() = 0;
+  // The device is lost. Runs under the timeline's lock; the waiter stays.
+  virtual void OnInterrupt() {}
+
+ protected:
+  ~Waiter() = default;
+
+ private:
+  friend Timeline;
+  uint64_t sequence_ = 0;
+  bool listed_ = false;
+  Waiter* previous_ = nullptr;
+  Waiter* next_ = nullptr;
+};
+
+// The first of the observer interfaces; each later layer extends it.
+class SyncObserver : public RefCounted {
+ public:
+  // A client has learnt that `point` is reached: by a wait, query or callback.
+  virtual void OnHostSync(Point /*point*/) {}
+};
+
+// The progress of one queue, with its first failure. Thread-safe.
+class Timeline final : public RefCounted {
+ public:
+  // The queue that drives the timeline.
+  class Source : public RefCounted {
+   public:
+    // Finds out whether `sequence` is reached, and advances if so.
+    virtual void Poll(uint64_t /*sequence*/) {}
+    // Sees to it that reaching `sequence` is noticed without further polls.
+    virtual void Watch(uint64_t /*sequence*/) {}
+    // The oldest unfinished operation, with its stream; empty if there is none.
+    virtual std::string DescribeOldest() = 0;
+  };
+
+  // `polled`: progress shows only through Source::Poll and Source::Watch.
+  static Ref<Timeline> Create(Source* source, bool polled);
+
+  uint64_t submitted() const {
+    return submitted_.load(std::memory_order_acquire);
+  }
+  uint64_t completed() const {
+    return completed_.load(std::memory_order_acquire);
+  }
+  // The end of the work so far.
+  Point tail() { return {this, submitted()}; }
+  bool polled() const { return polled_.load(std::memory_order_relaxed); }
+  // Null once the queue is gone, which is only after it has drained.
+  Ref<Source> source();
+
+  // Returns false, and keeps nothing, if `sequence` is already reached. Call it
+  // without locks, as Point::Poll.
+  bool AddWaiter(uint64_t sequence, Waiter& waiter);
+  // Returns false if OnReached has been called or is about to be.
+  bool RemoveWaiter(Waiter& waiter);
+
+  // Whether later work is to be skipped.
+  bool failed() const { return failed_.load(std::memory_order_acquire); }
+  // The first failure, or OK.
+  absl::Status status() const;
+  // The outcome of the work up to `sequence`, which must be reached.
+  absl::Status StatusAt(uint64_t sequence) const {
+    return sequence < failed_at_.load(std::memory_order_acquire)
+               ? absl::OkStatus()
+               : status();
+  }
+  // When it failed, on NowNs's clock. A failure that came through a wait is
+  // always later than its cause.
+  uint64_t failed_ns() const;
+  // Whether the device is lost, so that waiting has no point.
+  bool interrupted() const { return interrupted_.load(); }
+
+  // What the oldest unfinished operation waits for, if anything. A hint, to
+  // explain and to detect hangs.
+  Point blocked_on() const;
+  void set_blocked_on(Point point);
+
+  // The point that a thread last began to wait for. It tells the worker not to
+  // dawdle.
+  uint64_t awaited() const { return awaited_.load(std::memory_order_relaxed); }
+  void set_awaited(uint64_t sequence) {
+    awaited_.store(sequence, std::memory_order_relaxed);
+  }
+
+  // Tells the observer, if any; see SyncObserver::OnHostSync.
+  void NoteHostSync(uint64_t sequence) {
+    if (observed_.load(std::memory_order_relaxed)) TellObserver(sequence);
+  }
+
+  // For the source alone:
+  void set_submitted(uint64_t sequence) {
+    submitted_.store(sequence, std::memory_order_release);
+  }
+  void set_observer(Ref<SyncObserver> observer);
+  void DetachSource();
+  // Keeps the first failure only, and says whether this was it.
+  bool Fail(absl::Status status);
+  // Operation `sequence` failed or was skipped. Comes before its Advance.
+  void MarkFailedAt(uint64_t sequence);
+  void Interrupt();
+  // Fires waiters, so hold no lock. Sequentially consistent with AddWaiter:
+  // either this sees the waiter, or that sees the progress.
+  void Advance(uint64_t sequence) {
+    completed_.store(sequence);
+    if (sequence >= wake_at_.load()) FireWaiters();
+  }
+  // Advance in two steps, for a source that orders its progress with a lock.
+  void set_completed(uint64_t sequence) { completed_.store(sequence); }
+  void FireWaiters();
+
+ private:
+  struct Spares;
+  static constexpr uint64_t kNever = UINT64_MAX;
+
+  void Destroy() override;
+  void Unlist(Waiter& waiter);
+  void TellObserver(uint64_t sequence);
+
+  // Each of the hot words has its own line, as each has its own writer.
+  alignas(kCacheLine) std::atomic<uint64_t> submitted_{0};
+  alignas(kCacheLine) std::atomic<uint64_t> completed_{0};
+  alignas(kCacheLine) std::atomic<uint64_t> awaited_{0};
+
+  alignas(kCacheLine) std::atomic<uint64_t> failed_at_{kNever};
+  std::atomic<bool> failed_{false};
+  std::atomic<bool> interrupted_{false};
+  std::atomic<bool> polled_{false};
+  std::atomic<bool> observed_{false};
+
+  alignas(kCacheLine) mutable SpinLock lock_;
+  std::atomic<uint64_t> wake_at_{kNever};  // the first waiter's sequence
+  Waiter* first_waiter_ = nullptr;         // sorted by sequence
+  Waiter* last_waiter_ = nullptr;
+  Point blocked_on_;
+  Source* source_ = nullptr;
+  Ref<SyncObserver> observer_;
+  absl::Status status_;
+  uint64_t failed_ns_ = 0;
+  Timeline* next_spare_ = nullptr;
+};
+
+inline bool Point::Reached() const {
+  return timeline == nullptr || timeline->completed() >= sequence;
+}
+
+// A point that keeps its timeline from being reused, and so knows its outcome.
+class HeldPoint {
+ public:
+  HeldPoint() = default;
+  // The caller must hold a reference to the point's timeline.
+  explicit HeldPoint(Point point)
+      : timeline_(Ref<Timeline>::Share(point.timeline)),
+        sequence_(point.sequence) {}
+
+  Point point() const { return {timeline_.get(), sequence_}; }
+  // The point must be reached.
+  absl::Status status() const {
+    return timeline_ ? timeline_->StatusAt(sequence_) : absl::OkStatus();
+  }
+
+ private:
+  Ref<Timeline> timeline_;
+  uint64_t sequence_ = 0;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_SYNC_TIMELINE_H_
