@@ -1,0 +1,114 @@
+#ifndef SE_CPP_DEVICE_SLICE_H_
+#define SE_CPP_DEVICE_SLICE_H_
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <type_traits>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "se_c_api.h"
+#include "se_cpp/foreign.h"
+
+namespace se {
+
+using MemoryInfo = SE_MemoryInfo;
+
+// What memory can hold: values that survive being copied as bytes.
+template <typename T>
+concept Element = std::is_trivially_copyable_v<T>;
+
+template <typename T>
+concept WritableElement = Element<T> && !std::is_const_v<T>;
+
+// Memory of From can be copied into memory of To.
+template <typename From, typename To>
+concept CopiesTo = std::same_as<std::remove_const_t<From>, To>;
+
+// A range of bytes in a device or pinned buffer. It owns nothing and is cheap
+// to copy. Using it after its buffer was freed is an error, not a crash.
+class DeviceSliceBase {
+ public:
+  DeviceSliceBase() = default;
+  DeviceSliceBase(const SE_ExecutorApiFn* api, const SE_DeviceMemoryBase& raw)
+      : api_(api), raw_(raw) {}
+
+  const SE_ExecutorApiFn* api() const { return api_; }
+  const SE_DeviceMemoryBase& raw() const { return raw_; }
+  uint64_t size_bytes() const { return raw_.size; }
+  bool empty() const { return raw_.size == 0; }
+
+  absl::StatusOr<MemoryInfo> Describe() const;
+
+  // The label belongs to the whole buffer.
+  absl::Status SetLabel(const char* label) const;
+  absl::StatusOr<std::string> GetLabel() const;
+
+  absl::StatusOr<Lease<NativeMemory>> Export() const;
+
+ protected:
+  absl::StatusOr<SE_DeviceMemoryBase> Narrow(uint64_t first, uint64_t count,
+                                             uint64_t element_size) const;
+  absl::Status CheckHoldsWhole(uint64_t element_size) const;
+
+ private:
+  const SE_ExecutorApiFn* api_ = nullptr;
+  SE_DeviceMemoryBase raw_ = {};
+};
+
+// A slice of elements. Operations only read a DeviceSlice<const T>.
+template <Element T>
+class DeviceSlice : public DeviceSliceBase {
+ public:
+  using element_type = T;
+
+  DeviceSlice() = default;
+  DeviceSlice(const SE_ExecutorApiFn* api, const SE_DeviceMemoryBase& raw)
+      : DeviceSliceBase(api, raw) {}
+
+  template <WritableElement U>
+  requires std::same_as<const U, T>
+  // NOLINTNEXTLINE(google-explicit-constructor): as T* becomes const T*.
+  DeviceSlice(const DeviceSlice<U>& other) : DeviceSliceBase(other) {}
+
+  uint64_t size() const { return size_bytes() / sizeof(T); }
+
+  // The elements [first, first + count). OUT_OF_RANGE: not inside this slice.
+  absl::StatusOr<DeviceSlice> Slice(uint64_t first, uint64_t count) const {
+    const auto narrowed = Narrow(first, count, sizeof(T));
+    if (!narrowed.ok()) return narrowed.status();
+    return DeviceSlice(api(), *narrowed);
+  }
+
+  // The same bytes as elements of U; const cannot be dropped.
+  // INVALID_ARGUMENT: the size of U does not divide the slice's.
+  template <Element U>
+  requires(std::is_const_v<U> ||
+           !std::is_const_v<T>) absl::StatusOr<DeviceSlice<U>> As()
+  const {
+    absl::Status status = CheckHoldsWhole(sizeof(U));
+    if (!status.ok()) return status;
+    return DeviceSlice<U>(api(), raw());
+  }
+};
+
+// A buffer that an operation touches besides its arguments; see OpOptions.
+using BufferUse = SE_BufferUse;
+
+inline BufferUse Reads(const DeviceSliceBase& memory) {
+  return {memory.raw(), SE_ACCESS_READ, 0};
+}
+template <WritableElement T>
+BufferUse Writes(const DeviceSlice<T>& memory) {
+  return {memory.raw(), SE_ACCESS_WRITE, 0};
+}
+template <WritableElement T>
+BufferUse ReadsAndWrites(const DeviceSlice<T>& memory) {
+  return {memory.raw(), SE_ACCESS_READ_WRITE, 0};
+}
+
+}  // namespace se
+
+#endif  // SE_CPP_DEVICE_SLICE_H_

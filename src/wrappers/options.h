@@ -1,0 +1,92 @@
+// The C forms of the options that carry C++ objects. Each owns those objects
+// until Hand() passes them to the runtime, which destroys them even if it
+// refuses the call.
+#ifndef SE_WRAPPERS_OPTIONS_H_
+#define SE_WRAPPERS_OPTIONS_H_
+
+#include <utility>
+
+#include "call.h"
+#include "se_c_api.h"
+#include "se_cpp/allocator.h"
+#include "se_cpp/closure.h"
+#include "se_cpp/executor.h"
+#include "se_cpp/foreign.h"
+#include "se_cpp/stream.h"
+
+namespace se::internal {
+
+// Inline, since every operation passes through it.
+class RawOpOptions {
+ public:
+  // held lives as long as the operation.
+  explicit RawOpOptions(const OpOptions& options, UserData held = {})
+      : options_(options),
+        held_(options.keep_alive == nullptr
+                  ? std::move(held)
+                  : UserData::Pack(
+                        std::pair(options.keep_alive, std::move(held)))) {}
+
+  // Null if all is default, which spares the runtime from reading it.
+  const SE_OpOptions* Hand() {
+    if (options_.label == nullptr && options_.uses.empty() &&
+        !options_.order_only && held_.destructor() == nullptr) {
+      return nullptr;
+    }
+    raw_.label = options_.label;
+    raw_.destructor = held_.destructor();
+    if (raw_.destructor != nullptr) raw_.destructor_data = held_.Hand();
+    raw_.uses = options_.uses.data();
+    raw_.use_count = ToCount(options_.uses.size());
+    raw_.flags = options_.order_only ? SE_OP_ORDER_ONLY : 0;
+    return &raw_;
+  }
+
+ private:
+  const OpOptions& options_;
+  UserData held_;
+  SE_OpOptions raw_ = Sized<SE_OpOptions>();
+};
+
+class RawImportOptions {
+ public:
+  explicit RawImportOptions(const ImportOptions& options);
+  const SE_ImportOptions* Hand();
+
+ private:
+  UserData keep_alive_;
+  SE_ImportOptions raw_ = Sized<SE_ImportOptions>();
+};
+
+class RawAllocatorOptions {
+ public:
+  RawAllocatorOptions(const AllocatorOptions& options, MemoryKind kind);
+  const SE_AllocatorOptions* Hand();
+
+ private:
+  UserData functions_;
+  SE_AllocatorOptions raw_ = Sized<SE_AllocatorOptions>();
+};
+
+class RawExecutorOptions {
+ public:
+  explicit RawExecutorOptions(const ExecutorOptions& options);
+  const SE_ExecutorOptions* Hand();
+
+ private:
+  RawAllocatorOptions device_allocator_;
+  RawAllocatorOptions pinned_allocator_;
+  UserData on_report_;
+  SE_ExecutorOptions raw_ = Sized<SE_ExecutorOptions>();
+};
+
+// Packs a std::function or a smart pointer, unless it is null.
+template <typename Nullable>
+UserData PackIfSet(Nullable&& value) {
+  return value == nullptr ? UserData()
+                          : UserData::Pack(std::forward<Nullable>(value));
+}
+
+}  // namespace se::internal
+
+#endif  // SE_WRAPPERS_OPTIONS_H_
