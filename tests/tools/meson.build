@@ -1,0 +1,29 @@
+test('two_runtimes',
+  executable('two_runtimes_test', 'two_runtimes_test.cc',
+    dependencies: test_support_dep,
+    override_options: test_options,
+  ),
+  env: test_env, depends: se_runtime_lib, protocol: 'gtest', timeout: 300,
+)
+
+# Debian's name first: that one runs the Python that has libclang's bindings.
+pytest = find_program('pytest-3', 'pytest', required: false)
+
+pytest_env = test_env + {
+  'PYTHONDONTWRITEBYTECODE': '1',
+  'SE_TEST_BUILD': meson.project_build_root(),
+  'SE_TEST_SANITIZER': get_option('b_sanitize'),
+}
+
+foreach name : ['abi_header', 'abi_ledger', 'abi_library', 'count_tests',
+                'layers']
+  if pytest.found()
+    test(name, pytest,
+      args: ['-q', '-rs', '-p', 'no:cacheprovider', files(name + '_test.py')],
+      env: pytest_env, depends: se_runtime_lib, timeout: 600,
+    )
+  else
+    test(name, find_program('sh'),
+         args: ['-c', 'echo "pytest is not installed"; exit 77'])
+  endif
+endforeach

@@ -1,0 +1,91 @@
+"""Who may include what."""
+
+import re
+
+import pytest
+from helpers import ROOT
+
+# A folder of src/impl includes itself and the rows above, not its siblings.
+ROWS = [
+    {"base"},
+    {"driver"},
+    {"sync"},
+    {"memory", "kernel"},
+    {"op"},
+    {"queue"},
+    {"stream"},
+    {"execution", "checks", "trace"},
+    {"executor"},
+]
+RUNTIME = ("src/impl/", "src/c_api/")
+WRAPPERS = ("include/se_cpp/", "src/wrappers/")
+OUTSIDERS = ("include", "src/drivers", "src/wrappers", "tools", "examples")
+
+
+def includes(root, folder):
+    """Yields (source, included) for the project's own files, relative to root."""
+    for source in (root / folder).rglob("*"):
+        if source.suffix not in (".c", ".cc", ".h", ".inc"):
+            continue
+        for name in re.findall(r'^\s*#\s*include\s*["<]([^">]+)', source.read_text(), re.MULTILINE):
+            bases = (source.parent, root / "src", root / "src/impl", root / "include", root)
+            paths = ((base / name).resolve() for base in bases)
+            if found := next((p for p in paths if p.is_file() and p.is_relative_to(root)), None):
+                yield source.relative_to(root).as_posix(), found.relative_to(root).as_posix()
+
+
+def layer_violations(root, folder):
+    row = next(index for index, folders in enumerate(ROWS) if folder in folders)
+    allowed = tuple(f"src/impl/{each}/" for each in {folder}.union(*ROWS[:row]))
+    return [
+        (source, included)
+        for source, included in includes(root, f"src/impl/{folder}")
+        if included.startswith(RUNTIME + WRAPPERS) and not included.startswith(allowed)
+    ]
+
+
+def private_includes(root, folder):
+    return [pair for pair in includes(root, folder) if pair[1].startswith(RUNTIME)]
+
+
+def test_every_part_of_the_runtime_has_a_row():
+    parts = {path.name for path in (ROOT / "src/impl").iterdir()}
+    assert parts - {"meson.build"} == set().union(*ROWS)
+
+
+@pytest.mark.parametrize("folder", sorted(set().union(*ROWS)))
+def test_a_layer_includes_only_the_rows_above_it(folder):
+    assert layer_violations(ROOT, folder) == []
+
+
+@pytest.mark.parametrize("folder", OUTSIDERS)
+def test_clients_and_drivers_include_nothing_of_the_runtime(folder):
+    assert (ROOT / folder).is_dir()
+    assert private_includes(ROOT, folder) == []
+
+
+def plant(root, source, name, target):
+    for path, text in ((source, f'#include "{name}"\n'), (target, "")):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(text)
+    return [(source, target)]
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("impl/stream/a.h", "src/impl/stream/a.h"),
+        ("impl/kernel/a.h", "src/impl/kernel/a.h"),
+        ("../op/a.h", "src/impl/op/a.h"),
+        ("c_api/a.h", "src/c_api/a.h"),
+        ("se_cpp/a.h", "include/se_cpp/a.h"),
+    ],
+)
+def test_an_include_against_the_layers_is_found(tmp_path, name, target):
+    planted = plant(tmp_path, "src/impl/memory/pool.cc", name, target)
+    assert layer_violations(tmp_path, "memory") == planted
+
+
+def test_a_private_way_in_is_found(tmp_path):
+    planted = plant(tmp_path, "src/drivers/host/a.cc", "impl/base/a.h", "src/impl/base/a.h")
+    assert private_includes(tmp_path, "src/drivers") == planted

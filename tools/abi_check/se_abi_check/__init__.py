@@ -1,0 +1,1 @@
+"""The ABI checker. docs/abi.md states the rules that it enforces."""
