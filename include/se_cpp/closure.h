@@ -4,7 +4,6 @@
 // How C++ callables cross the table, as a function and one pointer.
 
 #include <array>
-#include <concepts>
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -17,17 +16,17 @@
 
 namespace se {
 
+template <typename F, typename... Args>
+using ResultOf = std::invoke_result_t<std::decay_t<F>&, Args...>;
+
 // void() or absl::Status(). It is called at most once and may be move-only.
 template <typename F>
-concept HostFunction = std::invocable < std::decay_t<F>
-& > &&(std::is_void_v<std::invoke_result_t<std::decay_t<F>&>> ||
-       std::same_as<std::invoke_result_t<std::decay_t<F>&>, absl::Status>);
+concept HostFunction =
+    std::is_void_v<ResultOf<F>> || std::is_same_v<ResultOf<F>, absl::Status>;
 
 // void(absl::Status). It is called once and may be move-only.
 template <typename F>
-concept Callback = std::invocable < std::decay_t<F>
-&, absl::Status >
-       &&std::is_void_v<std::invoke_result_t<std::decay_t<F>&, absl::Status>>;
+concept Callback = std::is_void_v<ResultOf<F, absl::Status>>;
 
 namespace internal {
 
@@ -47,7 +46,7 @@ absl::Status Guarded(F&& function) {
 #ifdef __cpp_exceptions
   try {
 #endif
-    if constexpr (std::is_void_v<std::invoke_result_t<F&>>) {
+    if constexpr (std::is_void_v<ResultOf<F>>) {
       function();
       return absl::OkStatus();
     } else {

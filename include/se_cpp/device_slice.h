@@ -27,6 +27,14 @@ concept WritableElement = Element<T> && !std::is_const_v<T>;
 template <typename From, typename To>
 concept CopiesTo = std::same_as<std::remove_const_t<From>, To>;
 
+// Memory of From can be viewed as To without dropping const.
+template <typename To, typename From>
+concept ViewOf = Element<To> &&(std::is_const_v<To> || !std::is_const_v<From>);
+
+// Fills repeat a pattern of 1, 2 or 4 bytes.
+template <typename T>
+concept FillElement = WritableElement<T> && 4 % sizeof(T) == 0;
+
 // A range of bytes in a device or pinned buffer. It owns nothing and is cheap
 // to copy. Using it after its buffer was freed is an error, not a crash.
 class DeviceSliceBase {
@@ -68,10 +76,10 @@ class DeviceSlice : public DeviceSliceBase {
   DeviceSlice(const SE_ExecutorApiFn* api, const SE_DeviceMemoryBase& raw)
       : DeviceSliceBase(api, raw) {}
 
+  // As T* becomes const T*.
   template <WritableElement U>
-  requires std::same_as<const U, T>
-  // NOLINTNEXTLINE(google-explicit-constructor): as T* becomes const T*.
-  DeviceSlice(const DeviceSlice<U>& other) : DeviceSliceBase(other) {}
+  requires std::same_as<const U, T> DeviceSlice(const DeviceSlice<U>& other)
+      : DeviceSliceBase(other) {}
 
   uint64_t size() const { return size_bytes() / sizeof(T); }
 
@@ -84,10 +92,8 @@ class DeviceSlice : public DeviceSliceBase {
 
   // The same bytes as elements of U; const cannot be dropped.
   // INVALID_ARGUMENT: the size of U does not divide the slice's.
-  template <Element U>
-  requires(std::is_const_v<U> ||
-           !std::is_const_v<T>) absl::StatusOr<DeviceSlice<U>> As()
-  const {
+  template <ViewOf<T> U>
+  absl::StatusOr<DeviceSlice<U>> As() const {
     absl::Status status = CheckHoldsWhole(sizeof(U));
     if (!status.ok()) return status;
     return DeviceSlice<U>(api(), raw());

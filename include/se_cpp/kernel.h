@@ -1,6 +1,7 @@
 #ifndef SE_CPP_KERNEL_H_
 #define SE_CPP_KERNEL_H_
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
@@ -92,9 +93,28 @@ class TypedKernel {
 
   const Kernel& untyped() const { return kernel_; }
 
+  template <typename... Args>
+  static constexpr bool Takes() {
+    if constexpr (sizeof...(Args) == sizeof...(Params)) {
+      return (PassesAs<Args, Params> && ...);
+    } else {
+      return false;
+    }
+  }
+
+  // The result points at the scalars: use it in the same expression.
+  static std::array<SE_KernelArg, sizeof...(Params)> Pack(
+      const Params&... params) {
+    return {internal::ToKernelArg(params)...};
+  }
+
  private:
   Kernel kernel_;
 };
+
+// A TypedKernel that can be launched with these arguments.
+template <typename Typed, typename... Args>
+concept KernelTaking = Typed::template Takes<Args...>();
 
 }  // namespace se
 

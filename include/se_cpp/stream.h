@@ -1,7 +1,6 @@
 #ifndef SE_CPP_STREAM_H_
 #define SE_CPP_STREAM_H_
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -134,11 +133,12 @@ class Stream : public Owner<Stream, SE_Stream> {
   }
 
   // Sets every element to a value of 1, 2 or 4 bytes.
-  template <WritableElement T>
-  requires(sizeof(T) == 1 || sizeof(T) == 2 || sizeof(T) == 4) absl::Status
-      Fill(const DeviceSlice<T>& destination,
-           const std::type_identity_t<T>& value, const OpOptions& options = {})
-  const { return FillRaw(destination.raw(), &value, sizeof(T), options); }
+  template <FillElement T>
+  absl::Status Fill(const DeviceSlice<T>& destination,
+                    const std::type_identity_t<T>& value,
+                    const OpOptions& options = {}) const {
+    return FillRaw(destination.raw(), &value, sizeof(T), options);
+  }
 
   // Sets every byte to zero, for elements of any size.
   template <WritableElement T>
@@ -150,25 +150,15 @@ class Stream : public Owner<Stream, SE_Stream> {
 
   // --- Kernels and host code ---
 
-  template <typename... Params, typename... Args>
-  requires(sizeof...(Args) == sizeof...(Params)) &&
-      (PassesAs<Args, Params> && ...) absl::Status
-      Launch(const TypedKernel<Params...>& kernel, const LaunchDims& dims,
-             const OpOptions& options, const Args&... args) const {
-    // As parameters, the converted scalars last until they have been copied.
-    return [&](const Params&... params) {
-      const std::array<SE_KernelArg, sizeof...(Params)> packed = {
-          internal::ToKernelArg(params)...};
-      return Launch(kernel.untyped(), dims, packed, options);
-    }(args...);
+  template <typename... Args, KernelTaking<Args...> Typed>
+  absl::Status Launch(const Typed& kernel, const LaunchDims& dims,
+                      const Args&... args) const {
+    return Launch(kernel.untyped(), dims, Typed::Pack(args...));
   }
-
-  template <typename... Params, typename... Args>
-  requires(sizeof...(Args) == sizeof...(Params)) &&
-      (PassesAs<Args, Params> && ...) absl::Status
-      Launch(const TypedKernel<Params...>& kernel, const LaunchDims& dims,
-             const Args&... args) const {
-    return Launch(kernel, dims, OpOptions(), args...);
+  template <typename... Args, KernelTaking<Args...> Typed>
+  absl::Status Launch(const Typed& kernel, const LaunchDims& dims,
+                      const OpOptions& options, const Args&... args) const {
+    return Launch(kernel.untyped(), dims, Typed::Pack(args...), options);
   }
 
   // For arguments that are known only at run time.
