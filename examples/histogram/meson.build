@@ -1,0 +1,5 @@
+histogram_example = executable('histogram',
+  'input.cc', 'kernels.cc', 'main.cc', 'pipeline.cc', 'report.cc',
+  dependencies: se_cpp_dep,
+  kwargs: example_kwargs,
+)
