@@ -1,2 +1,3 @@
+subdir('common')
 subdir('info')
 subdir('conformance')

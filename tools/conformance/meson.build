@@ -1,0 +1,11 @@
+se_conformance_exe = executable('se-conformance',
+  'main.cc', 'runner.cc', 'fixture.cc',
+  'cases/abi.cc', 'cases/transfers.cc', 'cases/streams.cc', 'cases/failures.cc',
+  'cases/kernels.cc', 'cases/memory.cc', 'cases/foreign.cc',
+  'cases/executions.cc',
+  dependencies: [tools_common_dep, threads_dep],
+  build_rpath: tools_build_rpath,
+  # The cases measure nothing, and compile much faster unoptimised.
+  override_options: ['optimization=0'],
+  install: true,
+)

@@ -1,0 +1,5 @@
+se_info_exe = executable('se-info', 'main.cc',
+  dependencies: tools_common_dep,
+  build_rpath: tools_build_rpath,
+  install: true,
+)
