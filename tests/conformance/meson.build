@@ -1,0 +1,40 @@
+sample_driver_module = shared_module('se_driver_sample',
+  meson.project_source_root() / 'examples/driver/sample_driver.c',
+  include_directories: public_include,
+  override_options: 'warning_level=3',
+)
+
+conformance_targets = {'host': []}
+foreach name, module : mock_driver_modules + {'sample': sample_driver_module}
+  conformance_targets += {name: ['--driver', module]}
+endforeach
+
+foreach name, arguments : conformance_targets
+  foreach allocator : ['pool', 'direct']
+    test('conformance_@0@_@1@'.format(name, allocator), se_conformance_exe,
+      args: arguments + ['--device', name],
+      env: test_env + {'SE_ALLOCATOR': allocator},
+      depends: se_runtime_lib, timeout: 600,
+    )
+  endforeach
+endforeach
+
+kit_pytest = find_program('pytest-3', 'pytest', required: false)
+kit_env = test_env + {
+  'PYTHONDONTWRITEBYTECODE': '1',
+  'SE_TEST_BUILD': meson.project_build_root(),
+}
+kit_targets = [se_runtime_lib, se_conformance_exe, se_info_exe,
+               faulty_driver_module, sample_driver_module]
+
+foreach name : ['conformance_tool', 'info_tool', 'installed_kit']
+  if kit_pytest.found()
+    test(name, kit_pytest,
+      args: ['-q', '-rs', '-p', 'no:cacheprovider', files(name + '_test.py')],
+      env: kit_env, depends: kit_targets, timeout: 600,
+    )
+  else
+    test(name, find_program('sh'),
+         args: ['-c', 'echo "pytest is not installed"; exit 77'])
+  endif
+endforeach

@@ -26,3 +26,17 @@ foreach name : ['blocking', 'native', 'queues']
     override_options: test_options,
   )}
 endforeach
+
+faulty_driver_module = shared_module('se_driver_faulty', 'faulty_driver.cc',
+  dependencies: mock_driver_dep,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: test_options,
+)
+
+test('mock_driver',
+  executable('mock_driver_test', 'mock_driver_test.cc',
+    dependencies: [mock_driver_dep, gtest_dep, gmock_dep],
+    override_options: test_options,
+  ),
+  protocol: 'gtest', timeout: 300,
+)
