@@ -1,8 +1,13 @@
 impl_sources += files(
   'client.cc',
+  'cores.cc',
   'handle.cc',
   'handle_table.cc',
+  'intern.cc',
+  'log.cc',
   'process.cc',
+  'setting_values.cc',
+  'settings.cc',
   'sized_struct.cc',
   'spin.cc',
   'status.cc',

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "impl/base/log.h"
 #include "se_c_api.h"
 
 namespace se::impl {
@@ -24,7 +25,8 @@ struct Settings {
 // Fails if any of the runtime's settings is bad, also one not listed above.
 absl::StatusOr<Settings> ReadSettings();
 
-// Runtime_Set. `value` may be null.
+// Runtime_Set. `value` may be null. A name that is not the runtime's is taken
+// for a driver's, unless it looks like a slip of the pen.
 absl::Status OverrideSetting(absl::string_view name, const char* value);
 
 // SE_DriverParams.get_setting.
@@ -33,6 +35,9 @@ const char* GetSetting(const char* name);
 // SE_SPIN: how long a thread spins before it parks. 50 microseconds if the
 // setting is absent or bad.
 uint64_t SpinBudgetNs();
+
+// SE_LOG. Off if the setting is absent or bad.
+LogLevel CurrentLogLevel();
 
 }  // namespace se::impl
 
