@@ -1,1 +1,15 @@
-host_driver_lib = []
+# An ordinary driver: of the runtime it sees only the public header. The
+# library's version script hides its SE_InitDriver.
+host_driver_lib = static_library('se_driver_host',
+  'host_driver.cc',
+  'launch.cc',
+  'machine.cc',
+  'module.cc',
+  'regions.cc',
+  'shared_object.cc',
+  include_directories: public_include,
+  cpp_args: '-DSE_RUNTIME_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [absl_dep, dl_dep],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)

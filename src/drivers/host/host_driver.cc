@@ -1,0 +1,261 @@
+// The host driver: this machine's cores and memory, as one or more devices of
+// the blocking tier. This file is its face to the runtime.
+#include <algorithm>
+#include <atomic>
+#include <cinttypes>
+#include <cstdio>
+#include <memory>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/string_view.h"
+#include "errors.h"
+#include "launch.h"
+#include "machine.h"
+#include "module.h"
+#include "regions.h"
+#include "se_c_api.h"
+
+namespace se::host {
+namespace {
+
+constexpr uint32_t kMaxDevices = 64;
+constexpr uint64_t kAlignment = 64;
+// An arena may be larger than RAM, since untouched pages cost nothing; but a
+// size far beyond that is a mistake, better refused than found by the OOM
+// killer.
+constexpr uint64_t kLargestSparseRegion = uint64_t{64} << 30;
+
+// All of the driver's state, which is why a fork does it no harm.
+constinit std::atomic<const SE_DriverParams*> runtime_params{nullptr};
+constinit char device_handles[kMaxDevices];
+constinit char processor_name[128];
+
+const SE_DriverParams& Runtime() {
+  return *runtime_params.load(std::memory_order_relaxed);
+}
+
+// --- Devices -----------------------------------------------------------------
+
+SE_Code CountDevices(uint32_t* count, SE_Error* error) {
+  const char* setting = Runtime().get_setting("SE_HOST_DEVICES");
+  if (setting == nullptr) setting = "1";
+  if (!absl::SimpleAtoi(setting, count) || *count < 1 || *count > kMaxDevices) {
+    std::snprintf(error->message, error->message_capacity,
+                  "SE_HOST_DEVICES cannot be \"%.100s\": expected a number "
+                  "from 1 to %u",
+                  setting, kMaxDevices);
+    return SE_INVALID_ARGUMENT;
+  }
+  return Catching(error, [] {
+    std::snprintf(processor_name, sizeof(processor_name), "%s",
+                  ProcessorName().c_str());
+    return SE_OK;
+  });
+}
+
+SE_Code DescribeDevice(uint32_t /*ordinal*/, SE_DeviceInfo* info,
+                       SE_Error* error) {
+  return Catching(error, [&] {
+    info->numa_node = NumaNode();
+    info->description = processor_name;
+    info->module_formats =
+        SE_FORMAT_HOST_TABLE "," SE_FORMAT_HOST_OBJECT "," SE_FORMAT_HOST_PATH;
+    info->flags = SE_DEVICE_RAW_ADDRESSES | SE_DEVICE_HOST_ADDRESSABLE |
+                  SE_DEVICE_ASYNC_PAGEABLE;
+    info->memory_size = TotalMemory();
+    info->max_allocation_size =
+        std::max(info->memory_size, kLargestSparseRegion);
+    info->alignment = kAlignment;
+    info->max_alignment = SE_MAX_ALIGNMENT;
+    info->max_local_memory = kMaxLocalMemory;
+    info->compute_units = Runtime().count_cores();
+    return SE_OK;
+  });
+}
+
+SE_Code OpenDevice(uint32_t ordinal, SE_DriverDevice** device, SE_Error*) {
+  *device = reinterpret_cast<SE_DriverDevice*>(&device_handles[ordinal]);
+  return SE_OK;
+}
+
+void CloseDevice(SE_DriverDevice*) {}
+
+// --- Memory ------------------------------------------------------------------
+
+SE_Code Allocate(SE_DriverDevice*, uint64_t size, uint64_t alignment,
+                 SE_DriverMemory** memory, SE_Error* error) {
+  *memory = static_cast<SE_DriverMemory*>(AllocateRegion(size, alignment));
+  if (*memory != nullptr) return SE_OK;
+  std::snprintf(error->message, error->message_capacity,
+                "the system refused %" PRIu64 " bytes", size);
+  return SE_RESOURCE_EXHAUSTED;
+}
+
+void Deallocate(SE_DriverDevice*, SE_DriverMemory* memory, uint64_t size) {
+  FreeRegion(memory, size);
+}
+
+SE_Code MemoryUsage(SE_DriverDevice*, uint64_t* free_bytes,
+                    uint64_t* total_bytes, SE_Error* error) {
+  return Catching(error, [&] {
+    *total_bytes = TotalMemory();
+    *free_bytes = std::min(AvailableMemory(), *total_bytes);
+    return SE_OK;
+  });
+}
+
+SE_Code Read(SE_DriverDevice*, void* destination, SE_DriverMemory* source,
+             uint64_t offset, uint64_t size, SE_Error*) {
+  CopyBytes(Runtime(), destination, AddressOf(source, offset), size);
+  return SE_OK;
+}
+
+SE_Code Write(SE_DriverDevice*, SE_DriverMemory* destination, uint64_t offset,
+              const void* source, uint64_t size, SE_Error*) {
+  CopyBytes(Runtime(), AddressOf(destination, offset), source, size);
+  return SE_OK;
+}
+
+SE_Code Copy(SE_DriverDevice*, SE_DriverQueue*, SE_DriverMemory* destination,
+             uint64_t destination_offset, SE_DriverMemory* source,
+             uint64_t source_offset, uint64_t size, SE_Error*) {
+  CopyBytes(Runtime(), AddressOf(destination, destination_offset),
+            AddressOf(source, source_offset), size);
+  return SE_OK;
+}
+
+SE_Code Fill(SE_DriverDevice*, SE_DriverQueue*, SE_DriverMemory* destination,
+             uint64_t offset, uint64_t size, const void* pattern,
+             uint32_t pattern_size, SE_Error*) {
+  FillBytes(Runtime(), AddressOf(destination, offset), size, pattern,
+            pattern_size);
+  return SE_OK;
+}
+
+uint32_t CanCopyPeer(uint32_t /*destination*/, uint32_t /*source*/) {
+  return 1;
+}
+
+SE_Code CopyPeer(SE_DriverQueue* queue, SE_DriverDevice* device,
+                 SE_DriverMemory* destination, uint64_t destination_offset,
+                 SE_DriverDevice* /*source_device*/, SE_DriverMemory* source,
+                 uint64_t source_offset, uint64_t size, SE_Error* error) {
+  return Copy(device, queue, destination, destination_offset, source,
+              source_offset, size, error);
+}
+
+void* ExportMemory(SE_DriverDevice*, SE_DriverMemory* memory) { return memory; }
+
+SE_Code ImportMemory(SE_DriverDevice*, void* native, uint64_t /*size*/,
+                     SE_DriverMemory** memory, SE_Error*) {
+  *memory = static_cast<SE_DriverMemory*>(native);
+  return SE_OK;
+}
+
+// --- Kernels -----------------------------------------------------------------
+
+SE_Code LoadModule(SE_DriverDevice*, const char* format, const void* data,
+                   uint64_t size, SE_DriverModule** module, SE_Error* error) {
+  return Catching(error, [&] {
+    auto loaded = Module::Load(format, {static_cast<const char*>(data), size});
+    if (!loaded.ok()) return Report(loaded.status(), error);
+    *module = reinterpret_cast<SE_DriverModule*>(loaded->release());
+    return SE_OK;
+  });
+}
+
+void UnloadModule(SE_DriverDevice*, SE_DriverModule* module) {
+  const std::unique_ptr<Module> owned(reinterpret_cast<Module*>(module));
+}
+
+SE_Code GetKernel(SE_DriverDevice*, SE_DriverModule* module, const char* name,
+                  SE_DriverKernel** kernel, SE_KernelInfo* info,
+                  SE_Error* error) {
+  return Catching(error, [&] {
+    const auto found = reinterpret_cast<Module*>(module)->Find(name);
+    if (!found.ok()) return Report(found.status(), error);
+    *kernel = reinterpret_cast<SE_DriverKernel*>(*found);
+    info->params = (*found)->params.data();
+    info->param_count = (*found)->params.size();
+    info->flags = (*found)->params_known ? SE_KERNEL_PARAMS_KNOWN : 0;
+    return SE_OK;
+  });
+}
+
+SE_Code Launch(SE_DriverDevice*, SE_DriverQueue*, SE_DriverKernel* kernel,
+               const SE_LaunchDims* dims, const SE_DriverArg* args,
+               uint32_t arg_count, SE_Error* error) {
+  return RunKernel(Runtime(), *reinterpret_cast<const Kernel*>(kernel), *dims,
+                   {args, arg_count}, error);
+}
+
+// --- Tables ------------------------------------------------------------------
+
+constexpr SE_DriverTransferFn kTransfer = {
+    .struct_size = sizeof(kTransfer),
+    .copy = Copy,
+    .fill = Fill,
+};
+
+constexpr SE_DriverPeerFn kPeer = {
+    .struct_size = sizeof(kPeer),
+    .can_copy = CanCopyPeer,
+    .copy = CopyPeer,
+};
+
+constexpr SE_DriverKernelFn kKernels = {
+    .struct_size = sizeof(kKernels),
+    .load_module = LoadModule,
+    .unload_module = UnloadModule,
+    .get_kernel = GetKernel,
+    .release_kernel = nullptr,
+    .launch = Launch,
+};
+
+constexpr SE_DriverNativeFn kNative = [] {
+  SE_DriverNativeFn native{};
+  native.struct_size = sizeof(native);
+  native.export_memory = ExportMemory;
+  native.import_memory = ImportMemory;
+  return native;
+}();
+
+const void* GetGroup(uint32_t /*ordinal*/, const char* name) {
+  const absl::string_view group = name;
+  if (group == SE_GROUP_TRANSFER) return &kTransfer;
+  if (group == SE_GROUP_PEER) return &kPeer;
+  if (group == SE_GROUP_KERNELS) return &kKernels;
+  if (group == SE_GROUP_NATIVE) return &kNative;
+  return nullptr;
+}
+
+constexpr SE_DriverFn kDriver = {
+    .struct_size = sizeof(kDriver),
+    .major = SE_ABI_MAJOR,
+    .minor = SE_ABI_MINOR,
+    .name = "host",
+    .version = SE_RUNTIME_VERSION,
+    .concurrency = SE_CONCURRENCY_FREE,
+    .flags = SE_DRIVER_FORK_SAFE,
+    .count_devices = CountDevices,
+    .describe_device = DescribeDevice,
+    .open_device = OpenDevice,
+    .close_device = CloseDevice,
+    .allocate = Allocate,
+    .deallocate = Deallocate,
+    .read = Read,
+    .write = Write,
+    .get_group = GetGroup,
+    .memory_usage = MemoryUsage,
+};
+
+}  // namespace
+}  // namespace se::host
+
+SE_Code SE_InitDriver(const SE_DriverParams* params, const SE_DriverFn** driver,
+                      SE_Error* /*error*/) {
+  se::host::runtime_params = params;
+  *driver = &se::host::kDriver;
+  return SE_OK;
+}

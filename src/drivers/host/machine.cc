@@ -1,0 +1,59 @@
+#include "machine.h"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "se_c_api.h"
+
+namespace se::host {
+namespace {
+
+// From a file of "key: value" lines; empty if there is none.
+std::string ReadField(const char* path, absl::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    const std::pair<absl::string_view, absl::string_view> field =
+        absl::StrSplit(line, absl::MaxSplits(':', 1));
+    if (absl::StripAsciiWhitespace(field.first) == key) {
+      return std::string(absl::StripAsciiWhitespace(field.second));
+    }
+  }
+  return "";
+}
+
+uint64_t BytesIn(int page_count_name) {
+  return static_cast<uint64_t>(sysconf(page_count_name)) * getpagesize();
+}
+
+}  // namespace
+
+std::string ProcessorName() {
+  const std::string name = ReadField("/proc/cpuinfo", "model name");
+  return name.empty() ? "Host processor" : name;
+}
+
+uint32_t NumaNode() {
+  std::string nodes;
+  std::getline(std::ifstream("/sys/devices/system/node/online"), nodes);
+  uint32_t node = 0;
+  return absl::SimpleAtoi(nodes, &node) ? SE_NUMA_NODE(node) : 0;
+}
+
+uint64_t TotalMemory() { return BytesIn(_SC_PHYS_PAGES); }
+
+uint64_t AvailableMemory() {
+  // Unlike the count of free pages, this includes caches that can be dropped.
+  const std::string field = ReadField("/proc/meminfo", "MemAvailable");
+  uint64_t kibibytes = 0;
+  return absl::SimpleAtoi(absl::StripSuffix(field, "kB"), &kibibytes)
+             ? kibibytes * 1024
+             : BytesIn(_SC_AVPHYS_PAGES);
+}
+
+}  // namespace se::host
