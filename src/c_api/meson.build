@@ -1,1 +1,1 @@
-c_api_sources = []
+c_api_sources = files('runtime_api.cc')

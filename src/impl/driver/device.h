@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <mutex>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -13,6 +15,11 @@
 #include "se_c_api.h"
 
 namespace se::impl {
+
+class CallGate;
+class Driver;
+struct DeviceGroups;
+struct DeviceRecord;
 
 // A place in a device's memory, as its driver knows it.
 struct DevicePlace {
@@ -31,6 +38,11 @@ struct DevicePlace {
 // must not be zero. With a null queue, a method returns when the work is done.
 class Device : public RefCounted {
  public:
+  // Waits if the device is being closed. The constructor is for this alone.
+  static absl::StatusOr<Ref<Device>> OpenOrShare(Driver& driver,
+                                                 DeviceRecord& record);
+  Device(Driver& driver, DeviceRecord& record);
+
   // Normalised: strings are set and immortal, and alignments are at least 1.
   const SE_DeviceInfo& info() const { return info_; }
   const char* name() const { return info_.name; }
@@ -110,8 +122,43 @@ class Device : public RefCounted {
                             void** device);
 
  private:
-  SE_DeviceInfo info_{};
+  void Destroy() override;
+
+  // Runs `call`, which returns an absl::Status, in the driver's gate, unless
+  // the device is lost. `entry` is the name of what it calls.
+  template <typename DriverCall>
+  absl::Status Guard(const char* entry, const DriverCall& call);
+  // Each calls an entry with the device and `args`. They differ in what else
+  // the entry takes and gives: an error; a new handle and an error; a native
+  // handle; or nothing, since it takes something back.
+  template <typename Function, typename... Args>
+  absl::Status Call(const char* entry, Function* function, Args... args);
+  template <typename Made, typename Function, typename... Args>
+  absl::StatusOr<Made*> Make(const char* entry, Function* function,
+                             Args... args);
+  template <typename Function, typename... Args>
+  absl::StatusOr<void*> Export(const char* entry, Function* function,
+                               Args... args);
+  template <typename Function, typename... Args>
+  void GiveBack(const char* entry, Function* function, Args... args);
+
+  absl::Status Failed(const char* entry, const absl::Status& cause);
+  absl::Status Lacks(const char* entry) const;
+  absl::Status GaveNull(const char* entry) const;
+  absl::Status CheckFormat(absl::string_view format) const;
+
+  const SE_DeviceInfo info_;
+  DeviceRecord& record_;
+  const SE_DriverFn& table_;
+  const DeviceGroups& groups_;
+  CallGate& gate_;
+  SE_DriverDevice* handle_ = nullptr;
   std::atomic<bool> lost_{false};
+  std::atomic<uint64_t> allocated_bytes_{0};
+
+  std::mutex loss_mutex_;
+  absl::Status loss_;  // written once, before lost_
+  std::multimap<const void*, std::function<void()>> loss_listeners_;
 };
 
 }  // namespace se::impl

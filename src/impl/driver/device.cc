@@ -1,0 +1,452 @@
+#include "impl/driver/device.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "impl/base/log.h"
+#include "impl/base/status.h"
+#include "impl/base/text.h"
+#include "impl/driver/driver.h"
+
+namespace se::impl {
+namespace {
+
+// Room for a compiler's log.
+constexpr size_t kModuleErrorCapacity = 65536;
+
+struct alignas(16) ModuleBlock {
+  char bytes[16];
+};
+
+// Calls an entry whose last parameter is an SE_Error.
+template <typename Function, typename... Args>
+absl::Status Invoke(Function* function, Args... args) {
+  ErrorBuffer<> error;
+  return error.ToStatus(function(args..., error.get()), SE_ERROR_DEVICE_LOST);
+}
+
+}  // namespace
+
+// --- The ways of calling -----------------------------------------------------
+
+template <typename DriverCall>
+absl::Status Device::Guard(const char* entry, const DriverCall& call) {
+  // Loss is noted inside the gate, so that no waiting call slips in after it.
+  return gate_.Run([&] {
+    if (ABSL_PREDICT_FALSE(lost())) return LossStatus();
+    const absl::Status status = CatchAll(call);
+    return ABSL_PREDICT_TRUE(status.ok()) ? absl::OkStatus()
+                                          : Failed(entry, status);
+  });
+}
+
+template <typename Function, typename... Args>
+absl::Status Device::Call(const char* entry, Function* function, Args... args) {
+  if (ABSL_PREDICT_FALSE(function == nullptr)) return Lacks(entry);
+  return Guard(entry, [&] { return Invoke(function, handle_, args...); });
+}
+
+template <typename Made, typename Function, typename... Args>
+absl::StatusOr<Made*> Device::Make(const char* entry, Function* function,
+                                   Args... args) {
+  Made* made = nullptr;
+  SE_RETURN_IF_ERROR(Call(entry, function, args..., &made));
+  if (made == nullptr) return GaveNull(entry);
+  return made;
+}
+
+template <typename Function, typename... Args>
+absl::StatusOr<void*> Device::Export(const char* entry, Function* function,
+                                     Args... args) {
+  if (function == nullptr) return Lacks(entry);
+  void* native = nullptr;
+  SE_RETURN_IF_ERROR(Guard(entry, [&] {
+    native = function(handle_, args...);
+    return absl::OkStatus();
+  }));
+  if (native == nullptr) return GaveNull(entry);
+  return native;
+}
+
+template <typename Function, typename... Args>
+void Device::GiveBack(const char* entry, Function* function, Args... args) {
+  if (function == nullptr) return;
+  const absl::Status status = gate_.Run([&] {
+    function(handle_, args...);
+    return absl::OkStatus();
+  });
+  if (!status.ok()) Log(LogLevel::kError, Failed(entry, status).message());
+}
+
+absl::Status Device::Failed(const char* entry, const absl::Status& cause) {
+  const bool is_lost = (DetailsOf(cause).flags & SE_ERROR_DEVICE_LOST) != 0;
+  absl::Status status = Prefix(
+      is_lost ? absl::StrCat(name(), " was lost in the driver's ", entry)
+              : absl::StrCat("the driver's ", entry, " failed on ", name()),
+      cause);
+  if (!is_lost) return status;
+
+  const std::lock_guard lock(loss_mutex_);
+  if (!lost()) {
+    loss_ = status;
+    lost_.store(true, std::memory_order_release);
+    for (const auto& [owner, listener] : loss_listeners_) listener();
+    Log(LogLevel::kError, status.message());
+  }
+  return status;
+}
+
+absl::Status Device::Lacks(const char* entry) const {
+  return absl::UnimplementedError(
+      absl::StrCat("the driver of ", name(), " has no ", entry));
+}
+
+absl::Status Device::GaveNull(const char* entry) const {
+  return absl::InternalError(absl::StrCat(
+      "the driver's ", entry, " reported success on ", name(),
+      " but gave a null handle; this is a fault of the driver ", info_.driver));
+}
+
+// --- Opening, closing and loss -----------------------------------------------
+
+Device::Device(Driver& driver, DeviceRecord& record)
+    : info_(record.info),
+      record_(record),
+      table_(driver.table()),
+      groups_(record.groups),
+      gate_(driver.gate()) {}
+
+absl::StatusOr<Ref<Device>> Device::OpenOrShare(Driver& driver,
+                                                DeviceRecord& record) {
+  std::unique_lock lock(record.mutex);
+  while (record.open != nullptr) {
+    if (Ref<Device> shared = Ref<Device>::TryShare(record.open)) {
+      lock.unlock();  // ours may become the last reference
+      SE_RETURN_IF_ERROR(shared->LossStatus());
+      return shared;
+    }
+    record.closed.wait(lock);
+  }
+
+  auto device = std::make_unique<Device>(driver, record);
+  SE_RETURN_IF_ERROR(device->Guard("open_device", [&] {
+    return Invoke(driver.table().open_device, record.info.ordinal,
+                  &device->handle_);
+  }));
+  if (device->handle_ == nullptr) return device->GaveNull("open_device");
+  record.open = device.release();
+  return Ref<Device>::Adopt(record.open);
+}
+
+void Device::Destroy() {
+  GiveBack("close_device", table_.close_device);
+  {
+    const std::lock_guard lock(record_.mutex);
+    record_.open = nullptr;
+  }
+  record_.closed.notify_all();
+  RefCounted::Destroy();
+}
+
+absl::Status Device::LossStatus() const {
+  return lost() ? loss_ : absl::OkStatus();
+}
+
+void Device::AddLossListener(const void* owner,
+                             std::function<void()> listener) {
+  const std::lock_guard lock(loss_mutex_);
+  if (lost()) {
+    listener();
+  } else {
+    loss_listeners_.emplace(owner, std::move(listener));
+  }
+}
+
+void Device::RemoveLossListener(const void* owner) {
+  const std::lock_guard lock(loss_mutex_);
+  loss_listeners_.erase(owner);
+}
+
+// --- Memory ------------------------------------------------------------------
+
+absl::StatusOr<SE_DriverMemory*> Device::Allocate(uint64_t size,
+                                                  uint64_t alignment) {
+  if (info_.max_allocation_size != 0 && size > info_.max_allocation_size) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(name(), " allocates at most ", info_.max_allocation_size,
+                     " bytes at once, not ", size));
+  }
+  if (alignment > info_.max_alignment) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(name(), " aligns to at most ", info_.max_alignment,
+                     " bytes, not ", alignment));
+  }
+  auto memory = Make<SE_DriverMemory>("allocate", table_.allocate, size,
+                                      std::max(alignment, info_.alignment));
+  if (memory.ok()) allocated_bytes_ += size;
+  return memory;
+}
+
+void Device::Deallocate(SE_DriverMemory* memory, uint64_t size) {
+  GiveBack("deallocate", table_.deallocate, memory, size);
+  allocated_bytes_ -= size;
+}
+
+absl::Status Device::MemoryUsage(uint64_t* free_bytes, uint64_t* total_bytes) {
+  SE_RETURN_IF_ERROR(LossStatus());
+  uint64_t total = info_.memory_size;
+  uint64_t free = total - std::min(total, allocated_bytes_.load());
+  if (table_.memory_usage != nullptr) {
+    SE_RETURN_IF_ERROR(
+        Call("memory_usage", table_.memory_usage, &free, &total));
+  }
+  *free_bytes = free;
+  *total_bytes = total;
+  return absl::OkStatus();
+}
+
+absl::Status Device::Read(SE_DriverQueue* queue, void* destination,
+                          DevicePlace source, uint64_t size) {
+  if (queue != nullptr) {
+    return Call("read", groups_.queues.read, queue, destination, source.memory,
+                source.offset, size);
+  }
+  return Call("read", table_.read, destination, source.memory, source.offset,
+              size);
+}
+
+absl::Status Device::Write(SE_DriverQueue* queue, DevicePlace destination,
+                           const void* source, uint64_t size) {
+  if (queue != nullptr) {
+    return Call("write", groups_.queues.write, queue, destination.memory,
+                destination.offset, source, size);
+  }
+  return Call("write", table_.write, destination.memory, destination.offset,
+              source, size);
+}
+
+absl::Status Device::Copy(SE_DriverQueue* queue, DevicePlace destination,
+                          DevicePlace source, uint64_t size) {
+  return Call("copy", groups_.transfer.copy, queue, destination.memory,
+              destination.offset, source.memory, source.offset, size);
+}
+
+absl::Status Device::Fill(SE_DriverQueue* queue, DevicePlace destination,
+                          uint64_t size, const void* pattern,
+                          uint32_t pattern_size) {
+  return Call("fill", groups_.transfer.fill, queue, destination.memory,
+              destination.offset, size, pattern, pattern_size);
+}
+
+bool Device::CanCopyFrom(const Device& peer) const {
+  return &peer.table_ == &table_ && record_.copies_from[peer.info_.ordinal];
+}
+
+absl::Status Device::CopyFromPeer(SE_DriverQueue* queue,
+                                  DevicePlace destination, Device& peer,
+                                  DevicePlace source, uint64_t size) {
+  if (!CanCopyFrom(peer)) return Lacks("peer copy");
+  SE_RETURN_IF_ERROR(peer.LossStatus());
+  return Guard("peer copy", [&] {
+    return Invoke(groups_.peer.copy, queue, handle_, destination.memory,
+                  destination.offset, peer.handle_, source.memory,
+                  source.offset, size);
+  });
+}
+
+bool Device::CanPinExisting() const { return groups_.pinned.pin != nullptr; }
+
+bool Device::CanAllocatePinned() const {
+  return groups_.pinned.allocate != nullptr;
+}
+
+absl::Status Device::Pin(void* address, uint64_t size) {
+  return Call("pin", groups_.pinned.pin, address, size);
+}
+
+void Device::Unpin(void* address, uint64_t size) {
+  GiveBack("unpin", groups_.pinned.unpin, address, size);
+}
+
+absl::StatusOr<void*> Device::AllocatePinned(uint64_t size) {
+  return Make<void>("pinned allocate", groups_.pinned.allocate, size);
+}
+
+void Device::DeallocatePinned(void* address, uint64_t size) {
+  GiveBack("pinned deallocate", groups_.pinned.deallocate, address, size);
+}
+
+// --- Kernels -----------------------------------------------------------------
+
+absl::Status Device::CheckFormat(absl::string_view format) const {
+  for (const absl::string_view listed :
+       absl::StrSplit(info_.module_formats, ',', absl::SkipWhitespace())) {
+    if (absl::StripAsciiWhitespace(listed) == format) return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(name(), " has no module format ", Quote(format), "; it has ",
+                   Quote(info_.module_formats)));
+}
+
+absl::StatusOr<SE_DriverModule*> Device::LoadModule(absl::string_view format,
+                                                    absl::string_view data) {
+  if (!Can(SE_CAN_KERNELS)) return Lacks("kernels");
+  SE_RETURN_IF_ERROR(CheckFormat(format));
+  const std::string format_name(format);
+  std::vector<ModuleBlock> copy(data.size() / sizeof(ModuleBlock) + 1);
+  if (!data.empty()) std::memcpy(copy.data(), data.data(), data.size());
+
+  // On the heap, as the caller's stack may be small.
+  const auto error = std::make_unique<ErrorBuffer<kModuleErrorCapacity>>();
+  SE_DriverModule* module = nullptr;
+  SE_RETURN_IF_ERROR(Guard("load_module", [&] {
+    return error->ToStatus(
+        groups_.kernels.load_module(handle_, format_name.c_str(), copy.data(),
+                                    data.size(), &module, error->get()),
+        SE_ERROR_DEVICE_LOST);
+  }));
+  if (module == nullptr) return GaveNull("load_module");
+  return module;
+}
+
+void Device::UnloadModule(SE_DriverModule* module) {
+  GiveBack("unload_module", groups_.kernels.unload_module, module);
+}
+
+absl::StatusOr<SE_DriverKernel*> Device::GetKernel(SE_DriverModule* module,
+                                                   const char* name,
+                                                   SE_KernelInfo* info) {
+  SE_KernelInfo theirs{};
+  theirs.struct_size = sizeof(theirs);
+  SE_DriverKernel* kernel = nullptr;
+  SE_RETURN_IF_ERROR(Call("get_kernel", groups_.kernels.get_kernel, module,
+                          name, &kernel, &theirs));
+  if (kernel == nullptr) return GaveNull("get_kernel");
+  if (theirs.param_count > 0 && theirs.params == nullptr) {
+    ReleaseKernel(kernel);
+    return Failed("get_kernel",
+                  absl::InternalError(absl::StrCat(
+                      "param_count is ", theirs.param_count,
+                      " but params is null for the kernel ", Quote(name))));
+  }
+  theirs.struct_size = sizeof(theirs);
+  if (theirs.buffer_alignment == 0) theirs.buffer_alignment = 1;
+  *info = theirs;
+  return kernel;
+}
+
+void Device::ReleaseKernel(SE_DriverKernel* kernel) {
+  GiveBack("release_kernel", groups_.kernels.release_kernel, kernel);
+}
+
+absl::Status Device::Launch(SE_DriverQueue* queue, SE_DriverKernel* kernel,
+                            const SE_LaunchDims& dims,
+                            absl::Span<const SE_DriverArg> args) {
+  return Call("launch", groups_.kernels.launch, queue, kernel, &dims,
+              args.data(), static_cast<uint32_t>(args.size()));
+}
+
+// --- Native queues -----------------------------------------------------------
+
+absl::StatusOr<SE_DriverQueue*> Device::CreateQueue(int32_t priority) {
+  return Make<SE_DriverQueue>("create_queue", groups_.queues.create_queue,
+                              priority);
+}
+
+void Device::DestroyQueue(SE_DriverQueue* queue) {
+  GiveBack("destroy_queue", groups_.queues.destroy_queue, queue);
+}
+
+absl::StatusOr<SE_DriverEvent*> Device::RecordEvent(SE_DriverQueue* queue,
+                                                    uint32_t flags) {
+  return Make<SE_DriverEvent>("record_event", groups_.queues.record_event,
+                              queue, flags);
+}
+
+void Device::ReleaseEvent(SE_DriverEvent* event) {
+  GiveBack("release_event", groups_.queues.release_event, event);
+}
+
+absl::StatusOr<bool> Device::QueryEvent(SE_DriverEvent* event) {
+  uint32_t done = 0;
+  SE_RETURN_IF_ERROR(
+      Call("query_event", groups_.queues.query_event, event, &done));
+  return done != 0;
+}
+
+absl::Status Device::WaitEvent(SE_DriverQueue* queue, SE_DriverEvent* event) {
+  return Call("wait_event", groups_.queues.wait_event, queue, event);
+}
+
+absl::StatusOr<uint64_t> Device::Elapsed(SE_DriverEvent* start,
+                                         SE_DriverEvent* stop) {
+  uint64_t nanoseconds = 0;
+  SE_RETURN_IF_ERROR(
+      Call("elapsed", groups_.queues.elapsed, start, stop, &nanoseconds));
+  return nanoseconds;
+}
+
+// --- Native handles and extensions -------------------------------------------
+
+absl::StatusOr<void*> Device::ExportMemory(SE_DriverMemory* memory) {
+  return Export("export_memory", groups_.native.export_memory, memory);
+}
+
+absl::StatusOr<SE_DriverMemory*> Device::ImportMemory(void* native,
+                                                      uint64_t size) {
+  return Make<SE_DriverMemory>("import_memory", groups_.native.import_memory,
+                               native, size);
+}
+
+void Device::ForgetMemory(SE_DriverMemory* memory) {
+  GiveBack("forget_memory", groups_.native.forget_memory, memory);
+}
+
+absl::StatusOr<void*> Device::ExportContext() {
+  return Export("export_context", groups_.native.export_context);
+}
+
+absl::StatusOr<void*> Device::ExportQueue(SE_DriverQueue* queue) {
+  return Export("export_queue", groups_.native.export_queue, queue);
+}
+
+absl::StatusOr<SE_DriverQueue*> Device::ImportQueue(void* native) {
+  return Make<SE_DriverQueue>("import_queue", groups_.native.import_queue,
+                              native);
+}
+
+absl::StatusOr<void*> Device::ExportEvent(SE_DriverEvent* event) {
+  return Export("export_event", groups_.native.export_event, event);
+}
+
+absl::StatusOr<SE_DriverEvent*> Device::ImportEvent(void* native) {
+  return Make<SE_DriverEvent>("import_event", groups_.native.import_event,
+                              native);
+}
+
+absl::Status Device::GetExtension(const char* name, const void** table,
+                                  void** device) {
+  const void* found = nullptr;
+  // The standard groups are the runtime's to call.
+  if (table_.get_group != nullptr && !absl::StartsWith(name, "se.")) {
+    SE_RETURN_IF_ERROR(Guard("get_group", [&] {
+      found = table_.get_group(info_.ordinal, name);
+      return absl::OkStatus();
+    }));
+  }
+  if (found == nullptr) {
+    return Lacks(absl::StrCat("extension ", Quote(name)).c_str());
+  }
+  *table = found;
+  *device = handle_;
+  return absl::OkStatus();
+}
+
+}  // namespace se::impl

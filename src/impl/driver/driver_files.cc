@@ -1,0 +1,88 @@
+#include "impl/driver/driver_files.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <climits>
+#include <filesystem>
+#include <system_error>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "drivers/host/shared_object.h"
+#include "impl/base/text.h"
+
+namespace se::impl {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status Unreadable(const std::error_code& error) {
+  return {error == std::errc::permission_denied
+              ? absl::StatusCode::kPermissionDenied
+              : absl::StatusCode::kNotFound,
+          error.message()};
+}
+
+// A dangling link keeps its own name, and fails when it is loaded.
+std::string Resolve(const fs::path& path) {
+  std::error_code error;
+  const fs::path resolved = fs::canonical(path, error);
+  return error ? path : resolved;
+}
+
+}  // namespace
+
+absl::StatusOr<DriverFiles> ListDriverFiles(const std::string& path) {
+  std::error_code error;
+  const fs::path place = fs::canonical(path, error);
+  if (error) return Unreadable(error);
+  if (!fs::is_directory(place, error)) return DriverFiles{false, {place}};
+
+  DriverFiles files{true, {}};
+  for (fs::directory_iterator entry(place, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (absl::StartsWith(name, "libse_driver_") &&
+        absl::EndsWith(name, ".so")) {
+      files.paths.push_back(entry->path());
+    }
+  }
+  if (error) return Unreadable(error);
+  std::sort(files.paths.begin(), files.paths.end());
+  for (std::string& file : files.paths) file = Resolve(file);
+  return files;
+}
+
+std::string InstalledDriverFolder() {
+  Dl_info info{};
+  link_map* library = nullptr;
+  // The library's name may be relative to an earlier working directory; its
+  // origin is not.
+  char origin[PATH_MAX] = "";
+  if (dladdr1(reinterpret_cast<void*>(InstalledDriverFolder), &info,
+              reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP) == 0 ||
+      library->l_name[0] == '\0' ||
+      dlinfo(library, RTLD_DI_ORIGIN, origin) != 0 || origin[0] != '/') {
+    return "";
+  }
+  const fs::path file = Resolve(origin / fs::path(library->l_name).filename());
+  return file.parent_path() / "se" / "drivers";
+}
+
+absl::StatusOr<SE_InitDriverFn> LoadDriverFile(const std::string& path) {
+  absl::StatusOr<host::SharedObject> object = host::SharedObject::Open(path);
+  if (!object.ok()) {
+    return absl::FailedPreconditionError(Printable(object.status().message()));
+  }
+  void* init = object->FindFunction("SE_InitDriver");
+  if (init == nullptr) {
+    return absl::FailedPreconditionError(
+        "not a driver: it does not export the function SE_InitDriver");
+  }
+  object->KeepLoaded();
+  return reinterpret_cast<SE_InitDriverFn>(init);
+}
+
+}  // namespace se::impl
