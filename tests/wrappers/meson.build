@@ -1,0 +1,9 @@
+test('wrappers',
+  executable('wrappers_test',
+    'execution_test.cc', 'memory_test.cc', 'runtime_test.cc', 'stream_test.cc',
+    'types_test.cc',
+    dependencies: [test_support_dep, se_cpp_dep, mock_driver_dep],
+    override_options: test_options,
+  ),
+  env: test_env, depends: se_runtime_lib, protocol: 'gtest', timeout: 300,
+)
