@@ -109,6 +109,7 @@ class Driver {
   // --- Faults ---
 
   // Fails the nth such call from now, counting from 1. Replaces an earlier one.
+  // Of the calls of query_event, only those that find the event done count.
   virtual void FailCall(Call call, uint64_t nth, Fault fault = {}) = 0;
   // Fails the nth copy, fill or launch that a queue starts from now. That queue
   // skips its later work, and its later events report the fault. A queue that

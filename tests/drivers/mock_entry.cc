@@ -63,7 +63,9 @@ Entry::Entry(SE_DriverDevice* device, Call call, SE_Error* error,
       queue_(queue) {
   Enter();
   SwitchTo(device);
-  InjectFault(/*has_device=*/true);
+  // An event's failure says that its work is over, so QueryEvent picks the
+  // time.
+  if (call != Call::kQueryEvent) InjectFault(/*has_device=*/true);
 }
 
 Entry::~Entry() {

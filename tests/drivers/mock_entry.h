@@ -39,6 +39,8 @@ class Entry {
   // Records a breach unless the condition holds. Gives !stopped().
   bool Require(bool condition, const char* breach);
   SE_Code Fail(const Fault& fault);
+  // Stops the call if it is the one that FailCall chose.
+  void InjectFault(bool has_device);
 
   // Makes the look-ups that follow refer to another device of the driver.
   void SwitchTo(SE_DriverDevice* device);
@@ -66,7 +68,6 @@ class Entry {
 
  private:
   void Enter();
-  void InjectFault(bool has_device);
   void* IssueAny(Object kind, std::shared_ptr<Resource> resource);
   std::shared_ptr<Resource> FindAny(Object kind, const void* handle);
   std::shared_ptr<Resource> TakeBackAny(Object kind, const void* handle);

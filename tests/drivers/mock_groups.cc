@@ -229,8 +229,10 @@ SE_Code QueryEvent(SE_DriverDevice* device, SE_DriverEvent* event,
   if (!found) return call.code();
   // A loss is reported only when no work is running any more.
   *done = found->native->done && !call.device().loss ? 1 : 0;
-  const std::optional<Fault>& failure = found->native->failure;
-  return *done != 0 && failure ? call.Fail(*failure) : SE_OK;
+  if (*done == 0) return SE_OK;
+  if (found->native->failure) return call.Fail(*found->native->failure);
+  call.InjectFault(/*has_device=*/true);
+  return call.code();
 }
 
 SE_Code WaitEvent(SE_DriverDevice* device, SE_DriverQueue* queue,
