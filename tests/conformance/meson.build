@@ -19,12 +19,20 @@ foreach name, arguments : conformance_targets
   endforeach
 endforeach
 
+test('driver_faults',
+  executable('driver_faults_test', 'driver_faults_test.cc',
+    dependencies: [test_support_dep, mock_driver_dep],
+    override_options: test_options,
+  ),
+  env: test_env, depends: se_runtime_lib, protocol: 'gtest', timeout: 300,
+)
+
 kit_pytest = find_program('pytest-3', 'pytest', required: false)
 kit_env = test_env + {
   'PYTHONDONTWRITEBYTECODE': '1',
   'SE_TEST_BUILD': meson.project_build_root(),
 }
-kit_targets = [se_runtime_lib, se_conformance_exe, se_info_exe,
+kit_targets = [se_runtime_lib, se_cpp_lib, se_conformance_exe, se_info_exe,
                faulty_driver_module, sample_driver_module]
 
 foreach name : ['conformance_tool', 'info_tool', 'installed_kit']
