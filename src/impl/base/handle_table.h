@@ -46,6 +46,13 @@ class HandleTable {
     return slot;
   }
 
+  // Whether Pin would succeed now. Writes nothing, and keeps nothing alive.
+  bool IsLive(Handle handle, HandleKind kind) const {
+    const Slot* slot = slots_.Find(handle, kind);
+    return slot != nullptr &&
+           IsLive(slot->word.load(std::memory_order_relaxed), handle);
+  }
+
   static void Unpin(Slot& slot) {
     const uint64_t word =
         slot.word.fetch_sub(kOnePin, std::memory_order_acq_rel) - kOnePin;
