@@ -37,6 +37,8 @@ struct AllocateRequest {
   MemoryObserver* temporary_observer = nullptr;
 };
 
+class Pool;
+
 // References stand for the client's handles and the executor. When the last
 // goes, the allocator is closed, but its live buffers keep working.
 class Allocator : public RefCounted {
@@ -47,11 +49,26 @@ class Allocator : public RefCounted {
   static absl::StatusOr<Ref<Allocator>> Create(
       const MemoryContext& context, const SE_AllocatorOptions& options);
 
+  explicit Allocator(Ref<Pool> pool);
+  ~Allocator() override;
+
   // Keeps the destructor of options.user_data until the last region is gone.
   void Own(Destructor destructor);
 
   absl::Status Allocate(const AllocateRequest& request,
                         SE_DeviceMemoryBase* memory);
+  // The same through a client's handle. A hit in the thread's cache writes
+  // nothing that threads share, not even the handle's count of calls.
+  static absl::Status Allocate(SE_Allocator* handle,
+                               const AllocateRequest& request,
+                               SE_DeviceMemoryBase* memory);
+
+  Device& device() const;
+  // For everything else that a client can ask.
+  Pool& pool() const { return *pool_; }
+
+ private:
+  const Ref<Pool> pool_;
 };
 
 }  // namespace se::impl

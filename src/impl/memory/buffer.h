@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "impl/driver/device.h"
 #include "impl/sync/timeline.h"
 #include "se_c_api.h"
@@ -65,6 +67,11 @@ class BufferRef {
   // `buffer "weights" (4100 bytes)`
   std::string Describe() const;
 
+  // Memory_SetLabel, Memory_Describe and Memory_Export.
+  void SetLabel(absl::string_view label) const;
+  SE_MemoryInfo Info() const;
+  absl::StatusOr<SE_NativeMemory> Native() const;
+
  private:
   void Release();
 
@@ -74,9 +81,14 @@ class BufferRef {
   bool pinned_ = false;
 };
 
+// `buffer "weights" (4100 bytes)`
+std::string DescribeBuffer(absl::string_view label, uint64_t size);
+
 // Handle_Retain and Handle_Release, for handles of HandleKind::kBuffer.
 absl::Status RetainBuffer(SE_Buffer* handle);
 absl::Status ReleaseBuffer(SE_Buffer* handle);
+// Memory_Free.
+absl::Status FreeBuffer(const SE_DeviceMemoryBase& memory);
 
 }  // namespace se::impl
 

@@ -1,0 +1,15 @@
+impl_sources += files(
+  'allocator.cc',
+  'block_heap.cc',
+  'buffer.cc',
+  'checker.cc',
+  'host_pages.cc',
+  'import.cc',
+  'ledger.cc',
+  'pending_blocks.cc',
+  'pool.cc',
+  'pool_growth.cc',
+  'pool_reports.cc',
+  'source.cc',
+  'thread_cache.cc',
+)

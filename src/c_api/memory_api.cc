@@ -1,0 +1,222 @@
+// The entries for allocators and buffers.
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "c_api/entry.h"
+#include "impl/base/text.h"
+#include "impl/executor/executor.h"
+#include "impl/memory/allocator.h"
+#include "impl/memory/buffer.h"
+#include "impl/memory/import.h"
+#include "impl/memory/pool.h"
+#include "impl/stream/stream.h"
+
+namespace se::impl {
+namespace {
+
+// Keeps an exported buffer's memory from being reused.
+struct MemoryLease final : RefCounted {
+  static constexpr HandleKind kHandleKind = HandleKind::kLease;
+  BufferRef buffer;
+};
+
+absl::Status Allocator_Create(SE_Executor* executor_handle,
+                              const SE_AllocatorOptions* client_options,
+                              SE_Allocator** out) {
+  SE_AllocatorOptions options;
+  const absl::Status read =
+      ReadRequest(client_options, "SE_AllocatorOptions", &options);
+  Destructor destructor(options.destructor, options.user_data);
+  SE_RETURN_IF_ERROR(read);
+  SE_PIN_OR_RETURN(Executor, executor, executor_handle);
+  SE_RETURN_IF_ERROR(CheckNotNull(out, "allocator"));
+  SE_ASSIGN_OR_RETURN(const Ref<Allocator> allocator,
+                      Allocator::Create(executor->memory(), options));
+  SE_RETURN_IF_ERROR(ExportHandle(allocator, out));
+  allocator->Own(std::move(destructor));
+  return absl::OkStatus();
+}
+
+absl::Status Allocator_Describe(SE_Allocator* handle, SE_AllocatorInfo* info) {
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  return WriteOutput(allocator->pool().Info(), "SE_AllocatorInfo", info);
+}
+
+absl::Status AllocateInStreamOrder(SE_Allocator* allocator_handle,
+                                   SE_Stream* stream_handle,
+                                   AllocateRequest& request,
+                                   SE_DeviceMemoryBase* memory) {
+  SE_PIN_OR_RETURN(Stream, stream, stream_handle);
+  request.order = stream->tail();
+  return Allocator::Allocate(allocator_handle, request, memory);
+}
+
+absl::Status Allocator_Allocate(SE_Allocator* handle, uint64_t size,
+                                const SE_AllocateOptions* client_options,
+                                SE_DeviceMemoryBase* memory) {
+  SE_RETURN_IF_ERROR(CheckNotNull(memory, "memory"));
+  AllocateRequest request;
+  request.size = size;
+  if (client_options != nullptr) {
+    SE_AllocateOptions options;
+    SE_RETURN_IF_ERROR(
+        ReadRequest(client_options, "SE_AllocateOptions", &options));
+    request.alignment = options.alignment;
+    if (options.label != nullptr) {
+      SE_ASSIGN_OR_RETURN(request.label, ReadLabel(options.label));
+    }
+    if (options.stream != nullptr) {
+      return AllocateInStreamOrder(handle, options.stream, request, memory);
+    }
+  }
+  return Allocator::Allocate(handle, request, memory);
+}
+
+absl::Status Allocator_GetStats(SE_Allocator* handle,
+                                SE_AllocatorStats* stats) {
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  return WriteOutput(allocator->pool().Stats(), "SE_AllocatorStats", stats);
+}
+
+absl::Status Allocator_ResetPeak(SE_Allocator* handle) {
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  allocator->pool().ResetPeak();
+  return absl::OkStatus();
+}
+
+absl::Status Allocator_SetLimit(SE_Allocator* handle, uint64_t limit) {
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  allocator->pool().SetLimit(limit);
+  return absl::OkStatus();
+}
+
+absl::Status Allocator_Trim(SE_Allocator* handle, uint64_t keep_bytes,
+                            uint64_t* released_bytes) {
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  const uint64_t released = allocator->pool().Trim(keep_bytes);
+  if (released_bytes != nullptr) *released_bytes = released;
+  return absl::OkStatus();
+}
+
+absl::Status Allocator_SetPressureHook(SE_Allocator* handle, SE_PressureFn hook,
+                                       void* user_data,
+                                       SE_DestructorFn destructor_function) {
+  Destructor destructor(destructor_function, user_data);
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  allocator->pool().SetPressureHook(hook, user_data, std::move(destructor));
+  return absl::OkStatus();
+}
+
+absl::Status Allocator_Check(SE_Allocator* handle, uint64_t* findings) {
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  const uint64_t found = allocator->pool().Check();
+  if (findings != nullptr) *findings = found;
+  return absl::OkStatus();
+}
+
+absl::Status Allocator_Snapshot(SE_Allocator* handle, SE_Text** json) {
+  SE_PIN_OR_RETURN(Allocator, allocator, handle);
+  SE_RETURN_IF_ERROR(CheckNotNull(json, "json"));
+  return ExportText(allocator->pool().Snapshot(), json);
+}
+
+absl::Status Memory_Free(const SE_DeviceMemoryBase* memory) {
+  SE_RETURN_IF_ERROR(CheckNotNull(memory, "memory"));
+  return FreeBuffer(*memory);
+}
+
+absl::Status Memory_Describe(const SE_DeviceMemoryBase* memory,
+                             SE_MemoryInfo* info) {
+  BufferRef buffer;
+  SE_RETURN_IF_ERROR(buffer.Acquire(memory, "memory"));
+  return WriteOutput(buffer.Info(), "SE_MemoryInfo", info);
+}
+
+absl::Status Memory_SetLabel(const SE_DeviceMemoryBase* memory,
+                             const char* client_label) {
+  BufferRef buffer;
+  SE_RETURN_IF_ERROR(buffer.Acquire(memory, "memory"));
+  SE_ASSIGN_OR_RETURN(const absl::string_view label, ReadLabel(client_label));
+  buffer.SetLabel(label);
+  return absl::OkStatus();
+}
+
+absl::Status Memory_GetLabel(const SE_DeviceMemoryBase* memory,
+                             SE_Text** label) {
+  BufferRef buffer;
+  SE_RETURN_IF_ERROR(buffer.Acquire(memory, "memory"));
+  SE_RETURN_IF_ERROR(CheckNotNull(label, "label"));
+  return ExportText(buffer.label(), label);
+}
+
+absl::Status Stream_AllocateTemporary(SE_Stream* handle, uint64_t count,
+                                      uint64_t element_size, const char* label,
+                                      SE_DeviceMemoryBase* memory) {
+  SE_PIN_OR_RETURN(Stream, stream, handle);
+  SE_RETURN_IF_ERROR(CheckNotNull(memory, "memory"));
+  AllocateRequest request;
+  if (__builtin_mul_overflow(count, element_size, &request.size)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the size of ", count, " elements of ", element_size,
+                     " bytes overflows 64 bits"));
+  }
+  SE_ASSIGN_OR_RETURN(request.label, ReadLabel(label));
+  request.order = stream->tail();
+  request.temporary_observer = stream->queue().observer();
+  return stream->context().allocator().Allocate(request, memory);
+}
+
+absl::Status Memory_Export(const SE_DeviceMemoryBase* memory,
+                           SE_NativeMemory* native, SE_Lease** out) {
+  const auto lease = MakeRef<MemoryLease>();
+  SE_RETURN_IF_ERROR(lease->buffer.Acquire(memory, "memory"));
+  SE_RETURN_IF_ERROR(CheckOutput(native, "SE_NativeMemory"));
+  SE_RETURN_IF_ERROR(CheckNotNull(out, "lease"));
+  SE_ASSIGN_OR_RETURN(const SE_NativeMemory exported, lease->buffer.Native());
+  SE_RETURN_IF_ERROR(ExportHandle(lease, out));
+  return WriteOutput(exported, "SE_NativeMemory", native);
+}
+
+absl::Status Memory_Import(SE_Executor* handle,
+                           const SE_NativeMemory* client_native,
+                           const SE_ImportOptions* client_options,
+                           SE_DeviceMemoryBase* memory) {
+  SE_ImportOptions options;
+  const absl::Status read =
+      ReadRequest(client_options, "SE_ImportOptions", &options);
+  Destructor destructor(options.destructor, options.destructor_data);
+  SE_RETURN_IF_ERROR(read);
+  SE_PIN_OR_RETURN(Executor, executor, handle);
+  SE_RETURN_IF_ERROR(CheckNotNull(client_native, "native"));
+  SE_RETURN_IF_ERROR(CheckNotNull(memory, "memory"));
+  SE_NativeMemory native;
+  SE_RETURN_IF_ERROR(ReadRequest(client_native, "SE_NativeMemory", &native));
+  SE_ASSIGN_OR_RETURN(const absl::string_view label, ReadLabel(options.label));
+  return ImportMemory(executor->memory(), native, label, std::move(destructor),
+                      memory);
+}
+
+}  // namespace
+
+void BindMemoryApi(SE_ExecutorApiFn& api) {
+  SE_BIND(api, Allocator_Create);
+  SE_BIND(api, Allocator_Describe);
+  SE_BIND(api, Allocator_Allocate);
+  SE_BIND(api, Allocator_GetStats);
+  SE_BIND(api, Allocator_ResetPeak);
+  SE_BIND(api, Allocator_SetLimit);
+  SE_BIND(api, Allocator_Trim);
+  SE_BIND(api, Allocator_SetPressureHook);
+  SE_BIND(api, Allocator_Check);
+  SE_BIND(api, Allocator_Snapshot);
+  SE_BIND(api, Memory_Free);
+  SE_BIND(api, Memory_Describe);
+  SE_BIND(api, Memory_SetLabel);
+  SE_BIND(api, Memory_GetLabel);
+  SE_BIND(api, Stream_AllocateTemporary);
+  SE_BIND(api, Memory_Export);
+  SE_BIND(api, Memory_Import);
+}
+
+}  // namespace se::impl

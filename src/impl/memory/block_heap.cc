@@ -1,0 +1,181 @@
+#include "impl/memory/block_heap.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace se::impl {
+namespace {
+
+// How many blocks of a bin a quick search compares.
+constexpr int kQuickCandidates = 4;
+constexpr size_t kNodesPerChunk = 64;
+
+}  // namespace
+
+Block* BlockHeap::AddRegion(const Extent& extent) {
+  ReserveNodes();
+  const auto region = regions_.emplace(regions_.end());
+  Block* block = NewNode();
+  *region = {.extent = extent, .first = block, .self = region};
+  *block = {.size = extent.size, .region = &*region};
+  List(block);
+  return block;
+}
+
+void BlockHeap::RemoveRegion(Block* block, std::list<Region>& removed) {
+  Unlist(block);
+  block->region->first = nullptr;
+  removed.splice(removed.end(), regions_, block->region->self);
+  DeleteNode(block);
+}
+
+Block* BlockHeap::Find(uint64_t size, uint64_t alignment, Search search) const {
+  for (uint32_t bin = NextBin(BinOf(size)); bin != kNoBin;
+       bin = NextBin(bin + 1)) {
+    if (Block* block = BestInBin(bin, size, alignment, search)) return block;
+  }
+  return nullptr;
+}
+
+Block* BlockHeap::Take(Block* block, uint64_t size, uint64_t alignment) {
+  ReserveNodes();
+  Unlist(block);
+  if (const uint64_t padding = block->Padding(alignment)) {
+    Block* front = block;
+    block = Split(front, padding);
+    List(front);
+  }
+  if (block->size > size) List(Split(block, size));
+  block->state = Block::State::kUsed;
+  return block;
+}
+
+Block* BlockHeap::Free(Block* block) {
+  if (block->after != nullptr && block->after->free()) {
+    Unlist(block->after);
+    Join(block);
+  }
+  if (block->before != nullptr && block->before->free()) {
+    block = block->before;
+    Unlist(block);
+    Join(block);
+  }
+  List(block);
+  return block;
+}
+
+Block* BlockHeap::Split(Block* block, uint64_t size) {
+  if (spare_nodes_ == nullptr) ReserveNodes();
+  Block* rest = NewNode();
+  *rest = {.offset = block->offset + size,
+           .size = block->size - size,
+           .region = block->region,
+           .before = block,
+           .after = block->after,
+           .state = block->state};
+  if (rest->after != nullptr) rest->after->before = rest;
+  block->after = rest;
+  block->size = size;
+  return rest;
+}
+
+void BlockHeap::Join(Block* block) {
+  Block* next = block->after;
+  block->size += next->size;
+  block->after = next->after;
+  if (block->after != nullptr) block->after->before = block;
+  DeleteNode(next);
+}
+
+uint64_t BlockHeap::LargestFreeBlock() const {
+  if (filled_rows_ == 0) return 0;
+  const uint64_t row = std::bit_width(filled_rows_) - 1;
+  const uint64_t column = std::bit_width(filled_bins_[row]) - 1;
+  uint64_t largest = 0;
+  for (const Block* block = bins_[row * kBinsPerRow + column]; block != nullptr;
+       block = block->next_in_bin) {
+    largest = std::max(largest, block->size);
+  }
+  return largest;
+}
+
+// Like a floating-point number: the row is the exponent, and the column is the
+// six bits after the leading one.
+uint32_t BlockHeap::BinOf(uint64_t size) {
+  const int shift = 57 - std::countl_zero(size | kBinsPerRow);
+  return shift * kBinsPerRow + static_cast<uint32_t>(size >> shift);
+}
+
+uint32_t BlockHeap::NextBin(uint32_t bin) const {
+  uint32_t row = bin / kBinsPerRow;
+  if (row >= kRows) return kNoBin;
+  if (const uint64_t bins = filled_bins_[row] >> (bin % kBinsPerRow)) {
+    return bin + std::countr_zero(bins);
+  }
+  const uint64_t rows = filled_rows_ >> (row + 1);
+  if (rows == 0) return kNoBin;
+  row += 1 + std::countr_zero(rows);
+  return row * kBinsPerRow + std::countr_zero(filled_bins_[row]);
+}
+
+Block* BlockHeap::BestInBin(uint32_t bin, uint64_t size, uint64_t alignment,
+                            Search search) const {
+  Block* best = nullptr;
+  int candidates = kQuickCandidates;
+  for (Block* block = bins_[bin]; block != nullptr;
+       block = block->next_in_bin) {
+    if (block->Fits(size, alignment) &&
+        (best == nullptr || block->size < best->size)) {
+      best = block;
+      if (block->size == size) break;
+    }
+    if (search == Search::kQuick && --candidates == 0) break;
+  }
+  return best;
+}
+
+void BlockHeap::List(Block* block) {
+  const uint32_t bin = BinOf(block->size);
+  block->state = Block::State::kFree;
+  block->bin = bin;
+  block->previous_in_bin = nullptr;
+  block->next_in_bin = bins_[bin];
+  if (bins_[bin] != nullptr) bins_[bin]->previous_in_bin = block;
+  bins_[bin] = block;
+  filled_bins_[bin / kBinsPerRow] |= uint64_t{1} << (bin % kBinsPerRow);
+  filled_rows_ |= uint64_t{1} << (bin / kBinsPerRow);
+}
+
+void BlockHeap::Unlist(Block* block) {
+  Block* next = block->next_in_bin;
+  if (next != nullptr) next->previous_in_bin = block->previous_in_bin;
+  if (block->previous_in_bin != nullptr) {
+    block->previous_in_bin->next_in_bin = next;
+    return;
+  }
+  bins_[block->bin] = next;
+  const uint32_t row = block->bin / kBinsPerRow;
+  filled_bins_[row] &= ~(uint64_t{next == nullptr} << block->bin % kBinsPerRow);
+  filled_rows_ &= ~(uint64_t{filled_bins_[row] == 0} << row);
+}
+
+void BlockHeap::ReserveNodes() {
+  if (spare_nodes_ != nullptr && spare_nodes_->after != nullptr) return;
+  Block* chunk =
+      node_chunks_.emplace_back(std::make_unique<Block[]>(kNodesPerChunk))
+          .get();
+  for (size_t i = kNodesPerChunk; i-- > 0;) DeleteNode(&chunk[i]);
+}
+
+Block* BlockHeap::NewNode() {
+  Block* node = spare_nodes_;
+  spare_nodes_ = node->after;
+  return node;
+}
+
+void BlockHeap::DeleteNode(Block* block) {
+  block->after = spare_nodes_;
+  spare_nodes_ = block;
+}
+
+}  // namespace se::impl

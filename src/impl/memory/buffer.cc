@@ -1,0 +1,246 @@
+#include "impl/memory/buffer.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "absl/base/attributes.h"
+#include "absl/numeric/int128.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "impl/base/sized_struct.h"
+#include "impl/base/text.h"
+#include "impl/memory/buffer_slot.h"
+
+namespace se::impl {
+namespace {
+
+std::string DescribeRange(const SE_DeviceMemoryBase& slice) {
+  return absl::StrFormat("[%d, %d)", slice.offset,
+                         absl::uint128(slice.offset) + slice.size);
+}
+
+ABSL_ATTRIBUTE_NOINLINE absl::Status BadHandle(Handle handle,
+                                               const char* role) {
+  return Buffers().Explain(handle, HandleKind::kBuffer, role);
+}
+
+ABSL_ATTRIBUTE_NOINLINE absl::Status OutsideBuffer(
+    const char* role, const SE_DeviceMemoryBase& slice, const Buffer& buffer) {
+  return absl::OutOfRangeError(
+      absl::StrCat(role, " ", DescribeRange(slice), " is outside ",
+                   DescribeBuffer(buffer.label(), buffer.size)));
+}
+
+ABSL_ATTRIBUTE_NOINLINE absl::Status NotWhole(const SE_DeviceMemoryBase& slice,
+                                              const Buffer& buffer) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("memory ", DescribeRange(slice), " is not the whole of ",
+                   DescribeBuffer(buffer.label(), buffer.size),
+                   "; free the value that was allocated, not a slice"));
+}
+
+}  // namespace
+
+std::string DescribeBuffer(absl::string_view label, uint64_t size) {
+  return absl::StrCat(label.empty() ? "an unlabelled buffer" : "buffer ",
+                      label.empty() ? "" : Quote(label), " (", size, " bytes)");
+}
+
+std::vector<BufferSummary> Buffer::ListOwnedBy(const BufferOwner* owner) {
+  std::vector<BufferSummary> summaries;
+  Buffers().ForEach([&](Buffer& buffer) {
+    if (buffer.handle_.load(std::memory_order_relaxed) == 0) return;
+    const std::lock_guard lock(buffer.lock_);
+    if (buffer.handle_.load(std::memory_order_acquire) != 0 &&
+        buffer.owner == owner) {
+      summaries.push_back({buffer.block, buffer.size,
+                           std::string(buffer.label()), buffer.clients_ == 0});
+    }
+  });
+  return summaries;
+}
+
+inline void Buffer::UnlockAndRetireIfUnused() {
+  if (clients_ != 0 || holds_ != 0) return lock_.unlock();
+  handle_.store(0, std::memory_order_relaxed);
+  lock_.unlock();
+
+  for (size_t i = uses_.size(); i-- > 0;) {
+    if (uses_[i].Reached()) {
+      uses_[i] = uses_.back();
+      uses_.pop_back();
+    }
+  }
+  if (ABSL_PREDICT_FALSE(temporary_observer_.get() != nullptr)) {
+    std::exchange(temporary_observer_, nullptr)
+        ->OnTemporary(-static_cast<int64_t>(size));
+  }
+  owner->Retire(*this);
+}
+
+absl::Status Buffer::Release(Handle handle, const SE_DeviceMemoryBase* whole) {
+  const char* role = whole != nullptr ? "memory" : "handle";
+  Buffer* buffer = Buffers().Find(handle, HandleKind::kBuffer);
+  if (ABSL_PREDICT_FALSE(buffer == nullptr)) {
+    const bool inherited =
+        handle.kind() == HandleKind::kBuffer && Buffers().IsInherited(handle);
+    return inherited ? absl::OkStatus() : BadHandle(handle, role);
+  }
+  std::unique_lock lock(buffer->lock_);
+  if (ABSL_PREDICT_FALSE(!buffer->Answers(handle))) {
+    return BadHandle(handle, role);
+  }
+  if (whole != nullptr &&
+      ABSL_PREDICT_FALSE(whole->offset != 0 || whole->size != buffer->size)) {
+    return NotWhole(*whole, *buffer);
+  }
+  --buffer->clients_;
+  lock.release();
+  buffer->UnlockAndRetireIfUnused();
+  return absl::OkStatus();
+}
+
+absl::Status Buffer::Retain(Handle handle) {
+  Buffer* buffer = Buffers().Find(handle, HandleKind::kBuffer);
+  if (buffer == nullptr) return BadHandle(handle, "handle");
+  const std::lock_guard lock(buffer->lock_);
+  if (!buffer->Answers(handle)) return BadHandle(handle, "handle");
+  if (buffer->clients_ == UINT32_MAX) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the buffer's count is at its limit of ", UINT32_MAX));
+  }
+  ++buffer->clients_;
+  return absl::OkStatus();
+}
+
+void Buffer::StoreLabel(absl::string_view label) {
+  if (label_ == nullptr) label_ = std::make_unique<std::string>();
+  if (label.empty()) return label_->clear();
+  label_->assign(label.data(), label.size());
+}
+
+inline void Buffer::Stamp(Point point) {
+  const std::lock_guard lock(lock_);
+  for (Point& use : uses_) {
+    if (use.timeline == point.timeline) {
+      use.sequence = std::max(use.sequence, point.sequence);
+      return;
+    }
+  }
+  // A buffer that outlives many streams must not collect a use for each.
+  for (Point& use : uses_) {
+    if (use.Reached()) {
+      use = point;
+      return;
+    }
+  }
+  uses_.push_back(point);
+}
+
+absl::Status BufferRef::Acquire(const SE_DeviceMemoryBase* slice,
+                                const char* role) {
+  if (ABSL_PREDICT_FALSE(slice == nullptr)) return NullArgument(role);
+  const SE_DeviceMemoryBase value = *slice;
+  const Handle handle(value.opaque);
+  Buffer* buffer = Buffers().Find(handle, HandleKind::kBuffer);
+  if (ABSL_PREDICT_FALSE(buffer == nullptr)) return BadHandle(handle, role);
+  {
+    const std::lock_guard lock(buffer->lock_);
+    if (ABSL_PREDICT_FALSE(!buffer->Answers(handle))) {
+      return BadHandle(handle, role);
+    }
+    if (ABSL_PREDICT_FALSE(value.offset > buffer->size ||
+                           value.size > buffer->size - value.offset)) {
+      return OutsideBuffer(role, value, *buffer);
+    }
+    ++buffer->holds_;
+  }
+  if (buffer_ != nullptr) Release();
+  const Extent& extent = *buffer->extent;
+  const uint64_t offset = buffer->offset + value.offset;
+  buffer_ = buffer;
+  slice_ = value;
+  location_ = {extent.device,
+               {extent.memory, extent.memory == nullptr ? 0 : offset},
+               extent.host == nullptr ? nullptr : extent.host + offset};
+  pinned_ = extent.pinned;
+  return absl::OkStatus();
+}
+
+void BufferRef::Stamp(Point point) const { buffer_->Stamp(point); }
+
+void BufferRef::Release() {
+  buffer_->lock_.lock();
+  --buffer_->holds_;
+  buffer_->UnlockAndRetireIfUnused();
+}
+
+std::string BufferRef::label() const {
+  const std::lock_guard lock(buffer_->lock_);
+  return std::string(buffer_->label());
+}
+
+uint64_t BufferRef::buffer_size() const { return buffer_->size; }
+
+std::string BufferRef::Describe() const {
+  return DescribeBuffer(label(), buffer_size());
+}
+
+void BufferRef::SetLabel(absl::string_view label) const {
+  {
+    const std::lock_guard lock(buffer_->lock_);
+    buffer_->set_label(label);
+  }
+  buffer_->owner->Relabel(*buffer_, label);
+}
+
+SE_MemoryInfo BufferRef::Info() const {
+  const Extent& extent = *buffer_->extent;
+  const bool has_address =
+      extent.address != 0 &&
+      (!pinned_ || extent.device->Has(SE_DEVICE_HOST_ADDRESSABLE));
+  return {
+      .struct_size = sizeof(SE_MemoryInfo),
+      .requested_size = buffer_->size,
+      .allocated_size = buffer_->allocated_size,
+      .host_address = location_.host,
+      .device_address =
+          has_address ? extent.address + buffer_->offset + slice_.offset : 0,
+      .kind = pinned_ ? SE_MEMORY_PINNED : SE_MEMORY_DEVICE,
+      .numa_node = extent.numa_node};
+}
+
+absl::StatusOr<SE_NativeMemory> BufferRef::Native() const {
+  SE_NativeMemory native{};
+  native.size = slice_.size;
+  if (pinned_) {
+    native.kind = SE_MEMORY_PINNED;
+    native.handle = location_.host;
+    return native;
+  }
+  Device& device = *location_.device;
+  if (!device.Can(SE_CAN_NATIVE_HANDLES)) {
+    return absl::UnimplementedError(absl::StrCat(
+        "device ", device.name(), " has no native handles for its memory"));
+  }
+  if (location_.place.memory != nullptr) {
+    SE_ASSIGN_OR_RETURN(native.handle,
+                        device.ExportMemory(location_.place.memory));
+    native.offset = location_.place.offset;
+  }
+  return native;
+}
+
+absl::Status RetainBuffer(SE_Buffer* handle) {
+  return Buffer::Retain(Handle(handle));
+}
+
+absl::Status ReleaseBuffer(SE_Buffer* handle) {
+  return Buffer::Release(Handle(handle), nullptr);
+}
+
+absl::Status FreeBuffer(const SE_DeviceMemoryBase& memory) {
+  return Buffer::Release(Handle(memory.opaque), &memory);
+}
+
+}  // namespace se::impl

@@ -1,0 +1,173 @@
+#include "impl/memory/ledger.h"
+
+#include <bit>
+
+namespace se::impl {
+namespace {
+
+constexpr uint64_t kMinGrowthStep = uint64_t{2} << 20;
+constexpr uint64_t kMaxGrowthStep = uint64_t{256} << 20;
+// A region cannot go back while one byte of it is in use, so under a cap each
+// is kept to this fraction of it.
+constexpr uint64_t kStepsPerLimit = 16;
+// How many timelines an allocation looks at, unless it finds no block.
+constexpr size_t kTimelinesPerAllocation = 4;
+
+}  // namespace
+
+Placement Ledger::Place(const Need& need, BlockHeap::Search search) {
+  const bool thorough = search == BlockHeap::Search::kThorough;
+  if (!pending_.empty()) Reclaim(thorough ? SIZE_MAX : kTimelinesPerAllocation);
+  // After the cap was lowered, there can be room that must not be used.
+  if (policy_.direct || in_use_ + need.rounded_size > policy_.limit) return {};
+
+  const uint64_t size = need.rounded_size;
+  Block* free = heap_.Find(size, need.alignment, search);
+  if (free != nullptr && WouldStrand(*free, need)) free = nullptr;
+
+  if (need.timeline != nullptr && !pending_.empty()) {
+    Block* block = pending_.Find(need.timeline, size, need.alignment);
+    if (block == nullptr && free == nullptr && thorough) {
+      block =
+          pending_.Merge(need.timeline, size, need.alignment, pending_bytes_);
+    }
+    if (block != nullptr && (free == nullptr || block->size <= free->size)) {
+      Placement placement;
+      placement.block =
+          pending_.Take(block, size, need.alignment, placement.pending);
+      pending_bytes_ -= size;
+      return placement;
+    }
+  }
+  if (free == nullptr) return {};
+  return {heap_.Take(free, size, need.alignment), {}};
+}
+
+// A small buffer in a large idle region would keep all of that under the cap.
+bool Ledger::WouldStrand(const Block& block, const Need& need) const {
+  return policy_.limit != SE_NO_LIMIT && block.whole_region() &&
+         block.size > 2 * GrowthStep() && need.rounded_size < block.size / 8;
+}
+
+Placement Ledger::PlaceInNewRegion(const Extent& extent, const Need& need) {
+  Block* block = heap_.AddRegion(extent);
+  reserved_ += extent.size;
+  peak_reserved_ = std::max(peak_reserved_, reserved_);
+  // A region that a limit has cut short ends before the rounded size.
+  const uint64_t room = block->size - block->Padding(need.alignment);
+  return {heap_.Take(block, std::min(need.rounded_size, room), need.alignment),
+          {}};
+}
+
+void Ledger::Free(Block* block, absl::Span<const Point> unfinished) {
+  --live_count_;
+  if (block == nullptr) return;
+  in_use_ -= block->size;
+  if (unfinished.empty()) return ReturnToHeap(block);
+  pending_bytes_ += block->size;
+  pending_.Add(block, unfinished);
+}
+
+void Ledger::Reclaim(size_t max_timelines) {
+  pending_.Reclaim(max_timelines, [this](Block* block) {
+    if (policy_.checked) {
+      unchecked_.push_back(block);
+      ++unchecked_count_;
+    } else {
+      pending_bytes_ -= block->size;
+      ReturnToHeap(block);
+    }
+  });
+}
+
+void Ledger::FreeChecked(Block* block) {
+  --unchecked_count_;
+  pending_bytes_ -= block->size;
+  ReturnToHeap(block);
+}
+
+void Ledger::ReturnToHeap(Block* block) {
+  block = heap_.Free(block);
+  if (!KeepsIdle() && block->whole_region()) Discard(block);
+}
+
+bool Ledger::IsHopeless(const Need& need, uint64_t least) const {
+  return least > policy_.max_region_size || in_use_ + need.size > policy_.limit;
+}
+
+void Ledger::MakeRoom(uint64_t least) {
+  if (least > std::min(policy_.limit, policy_.max_region_size)) return;
+  // Without this bound, ever larger requests would pile up idle regions.
+  const uint64_t ample = 2 * std::max(peak_in_use_, least) + kMaxGrowthStep;
+  const uint64_t room = policy_.limit - least;
+  DiscardIdle(std::min(ample, room - std::min(room, growing_)));
+}
+
+uint64_t Ledger::BeginGrowth(uint64_t least, uint64_t rounded) {
+  const uint64_t wanted =
+      policy_.direct ? least : std::max(rounded, GrowthStep());
+  const uint64_t size = std::min({wanted, Room(), policy_.max_region_size});
+  if (size < least) return 0;
+  growing_ += size;
+  return size;
+}
+
+uint64_t Ledger::GrowthStep() const {
+  if (policy_.region_size != 0) return policy_.region_size;
+  const uint64_t step =
+      std::clamp(std::bit_floor(reserved_ / 4), kMinGrowthStep, kMaxGrowthStep);
+  return std::min(step, std::bit_floor(policy_.limit / kStepsPerLimit));
+}
+
+uint64_t Ledger::Room() const {
+  const uint64_t taken = reserved_ + growing_ + returning_;
+  return policy_.limit - std::min(policy_.limit, taken);
+}
+
+void Ledger::DiscardIdle(uint64_t keep) {
+  if (policy_.direct) return;  // it has none, but may have many regions
+  const std::list<Region>& regions = heap_.regions();
+  for (auto next = regions.begin();
+       next != regions.end() && reserved_ > keep;) {
+    Block* block = (next++)->first;
+    if (block->free() && block->whole_region()) Discard(block);
+  }
+}
+
+void Ledger::Discard(Block* whole_region) {
+  reserved_ -= whole_region->size;
+  returning_ += whole_region->size;
+  heap_.RemoveRegion(whole_region, discarded_);
+}
+
+void Ledger::SetLimit(uint64_t limit) {
+  policy_.limit = limit;
+  DiscardIdle(limit);
+}
+
+void Ledger::Close() {
+  closed_ = true;
+  DiscardIdle(0);
+}
+
+SE_AllocatorStats Ledger::Stats() const {
+  return {.struct_size = sizeof(SE_AllocatorStats),
+          .allocation_count = allocation_count_,
+          .live_count = live_count_,
+          .bytes_in_use = in_use_,
+          .peak_bytes_in_use = peak_in_use_,
+          .largest_allocation = largest_allocation_,
+          .limit = policy_.limit,
+          .bytes_reserved = reserved_,
+          .peak_bytes_reserved = peak_reserved_,
+          .bytes_pending = pending_bytes_,
+          .largest_free_block = policy_.direct ? 0 : heap_.LargestFreeBlock()};
+}
+
+void Ledger::ResetPeak() {
+  peak_in_use_ = in_use_;
+  peak_reserved_ = reserved_;
+  largest_allocation_ = 0;
+}
+
+}  // namespace se::impl

@@ -1,0 +1,150 @@
+// An allocator's books: where its memory is, and what may be done with it.
+#ifndef SE_IMPL_MEMORY_LEDGER_H_
+#define SE_IMPL_MEMORY_LEDGER_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <list>
+#include <utility>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "impl/memory/block_heap.h"
+#include "impl/memory/pending_blocks.h"
+#include "impl/sync/timeline.h"
+#include "se_c_api.h"
+
+namespace se::impl {
+
+// What a request needs of a block.
+struct Need {
+  uint64_t size = 0;  // guards included
+  uint64_t rounded_size = 0;
+  uint64_t alignment = 1;
+  // If set, blocks that wait for this timeline alone will do.
+  Timeline* timeline = nullptr;
+};
+
+struct Placement {
+  Block* block = nullptr;
+  Point pending;  // the work that still uses the block
+};
+
+// Decides, but does nothing: it calls no source, driver or client. Regions that
+// are to go back, and blocks that are to be checked, wait in lists for the
+// caller. Not thread-safe.
+class Ledger {
+ public:
+  struct Policy {
+    bool direct = false;   // one region for each buffer
+    bool checked = false;  // finished blocks go through TakeUnchecked
+    uint64_t limit = SE_NO_LIMIT;
+    uint64_t region_size = 0;  // 0: by demand
+    uint64_t max_region_size = kMaxRegionSize;
+  };
+
+  explicit Ledger(const Policy& policy) : policy_(policy) {}
+
+  // --- Buffers ---
+
+  // A null block if the regions have no room.
+  Placement Place(const Need& need, BlockHeap::Search search);
+  // For an extent whose size was given by BeginGrowth, and which has room.
+  Placement PlaceInNewRegion(const Extent& extent, const Need& need);
+  // Counts the allocation of a block that was placed, or of an empty buffer.
+  void CountAllocation(uint64_t size) {
+    ++live_count_;
+    in_use_ += size;
+    peak_in_use_ = std::max(peak_in_use_, in_use_);
+    CountReuses(1, size);
+  }
+  // Counts allocations of blocks that were never given to Free in between.
+  void CountReuses(uint64_t count, uint64_t largest) {
+    allocation_count_ += count;
+    largest_allocation_ = std::max(largest_allocation_, largest);
+  }
+  bool WouldRaisePeak(uint64_t size) const {
+    return in_use_ + size > peak_in_use_;
+  }
+  // `block` is null for an empty buffer.
+  void Free(Block* block, absl::Span<const Point> unfinished);
+
+  // --- Pending blocks ---
+
+  const PendingBlocks& pending() const { return pending_; }
+  void Reclaim(size_t max_timelines = SIZE_MAX);
+  // Blocks whose work has finished; each stays pending until FreeChecked.
+  std::vector<Block*> TakeUnchecked() { return std::exchange(unchecked_, {}); }
+  void FreeChecked(Block* block);
+
+  // --- Regions ---
+
+  // Whether a region of `least` bytes is ruled out whatever work finishes.
+  bool IsHopeless(const Need& need, uint64_t least) const;
+  // Discards idle regions that are in the way of a new one.
+  void MakeRoom(uint64_t least);
+  // Sets the bytes of a new region aside under the cap, and says how many: at
+  // least `least`, or 0 if there is no room. EndGrowth must follow.
+  uint64_t BeginGrowth(uint64_t least, uint64_t rounded);
+  void EndGrowth(uint64_t size) { growing_ -= size; }
+
+  // Discards idle regions until at most `keep` bytes are reserved.
+  void DiscardIdle(uint64_t keep);
+  bool NeedsTidying() const {
+    return !discarded_.empty() || !unchecked_.empty();
+  }
+  // They count against the cap until NoteReturned.
+  std::list<Region> TakeDiscarded() { return std::exchange(discarded_, {}); }
+  void NoteReturned(uint64_t size) { returning_ -= size; }
+  // Whether some thread is about to change what is available.
+  bool InFlux() const { return growing_ + returning_ + unchecked_count_ != 0; }
+
+  // Whether regions are kept once they are idle.
+  bool KeepsIdle() const {
+    return !policy_.direct && !closed_ && reserved_ <= policy_.limit;
+  }
+  void SetLimit(uint64_t limit);
+  void Close();
+  bool finished() const { return closed_ && live_count_ == 0; }
+
+  // --- Figures ---
+
+  const Policy& policy() const { return policy_; }
+  const BlockHeap& heap() const { return heap_; }
+  uint64_t reserved() const { return reserved_; }
+  uint64_t in_use() const { return in_use_; }
+  SE_AllocatorStats Stats() const;
+  void ResetPeak();
+
+ private:
+  // What the pool grows by for a small request.
+  uint64_t GrowthStep() const;
+  uint64_t Room() const;
+  bool WouldStrand(const Block& block, const Need& need) const;
+  void ReturnToHeap(Block* block);
+  void Discard(Block* whole_region);
+
+  Policy policy_;
+  bool closed_ = false;
+
+  uint64_t allocation_count_ = 0;
+  uint64_t live_count_ = 0;
+  uint64_t in_use_ = 0;
+  uint64_t peak_in_use_ = 0;
+  uint64_t largest_allocation_ = 0;
+  uint64_t pending_bytes_ = 0;
+  uint64_t reserved_ = 0;
+  uint64_t peak_reserved_ = 0;
+  uint64_t growing_ = 0;
+  uint64_t returning_ = 0;
+  uint64_t unchecked_count_ = 0;
+
+  BlockHeap heap_;
+  PendingBlocks pending_{heap_};
+  std::vector<Block*> unchecked_;
+  std::list<Region> discarded_;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_MEMORY_LEDGER_H_

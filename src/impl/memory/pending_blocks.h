@@ -1,0 +1,75 @@
+// Blocks that have been freed while unfinished work still uses them.
+#ifndef SE_IMPL_MEMORY_PENDING_BLOCKS_H_
+#define SE_IMPL_MEMORY_PENDING_BLOCKS_H_
+
+#include <compare>
+#include <cstdint>
+#include <memory_resource>
+#include <set>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
+#include "impl/memory/block_heap.h"
+#include "impl/sync/timeline.h"
+
+namespace se::impl {
+
+// Neighbours are not merged as they come, or the earlier one would have to wait
+// for the later one's work. Makes no driver call. Not thread-safe.
+class PendingBlocks {
+ public:
+  explicit PendingBlocks(BlockHeap& heap) : heap_(heap) {}
+
+  bool empty() const { return points_.empty(); }
+
+  // `points` has at least one element, and at most one for each timeline.
+  void Add(Block* block, absl::Span<const Point> points);
+
+  // Hands over the blocks whose work is known to have finished. It looks at
+  // `max_timelines` at most, and goes on from there the next time.
+  void Reclaim(size_t max_timelines, absl::FunctionRef<void(Block*)> finished);
+
+  // The best fit among the blocks that wait for `timeline` alone, or null.
+  Block* Find(Timeline* timeline, uint64_t size, uint64_t alignment) const;
+  // When Find fails: makes a block that fits out of such blocks and their free
+  // neighbours, if it can, and adds the bytes that were free to `absorbed`.
+  Block* Merge(Timeline* timeline, uint64_t size, uint64_t alignment,
+               uint64_t& absorbed);
+  // Makes a used block out of one that Find or Merge gave. `pending` gets the
+  // point for which it was waiting.
+  Block* Take(Block* block, uint64_t size, uint64_t alignment, Point& pending);
+
+  // For each timeline, the first and the last point that a block waits for.
+  std::vector<Point> FirstPoints() const;
+  std::vector<Point> LastPoints() const;
+
+ private:
+  struct Entry {
+    Timeline* timeline;
+    uint64_t key;  // a sequence or a size
+    Block* block;
+    auto operator<=>(const Entry&) const = default;
+  };
+  using Index = std::pmr::set<Entry>;
+
+  Index::const_iterator NextTimeline(Timeline* timeline) const;
+  bool WaitsOnlyFor(const Block* block, const Timeline* timeline) const;
+  // For a block that has one point.
+  Point Remove(Block* block);
+  Block* MergeFrom(Block* first, Timeline* timeline, uint64_t size,
+                   uint64_t& absorbed);
+
+  BlockHeap& heap_;
+  absl::flat_hash_map<const Block*, absl::InlinedVector<Point, 4>> points_;
+  std::pmr::unsynchronized_pool_resource nodes_;
+  Index by_sequence_{&nodes_};  // every point of every block
+  Index by_size_{&nodes_};      // the blocks that have one point left
+  Timeline* last_reclaimed_ = nullptr;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_MEMORY_PENDING_BLOCKS_H_

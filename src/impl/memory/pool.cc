@@ -1,0 +1,298 @@
+#include "impl/memory/pool.h"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "impl/base/status.h"
+
+namespace se::impl {
+namespace {
+
+constexpr uint64_t kMinGranule = 256;
+constexpr uint64_t kDefaultPressureTimeout = 5 * kSecond;
+// Slots that the pool keeps, to spare itself the table's lock.
+constexpr size_t kMaxSpareSlots = 64;
+
+uint64_t NextPoolId() {
+  struct Ids {
+    std::atomic<uint64_t> last;
+  };
+  return ++AcrossForks<Ids>().last;
+}
+
+}  // namespace
+
+Pool::Pool(MemoryContext context, const SE_AllocatorOptions& options,
+           const Source& source)
+    : context_(std::move(context)),
+      source_(source),
+      id_(NextPoolId()),
+      name_(options.name),
+      strategy_(options.strategy),
+      checks_(options.checks),
+      pressure_timeout_ns_(options.pressure_timeout_ns != 0
+                               ? options.pressure_timeout_ns
+                               : kDefaultPressureTimeout),
+      min_alignment_(device().info().alignment),
+      granule_(strategy_ == SE_STRATEGY_DIRECT
+                   ? 1
+                   : std::max(kMinGranule, min_alignment_)),
+      no_extent_{.device = &device(),
+                 .pinned = options.kind == SE_MEMORY_PINNED},
+      checker_((checks_ & (SE_CHECK_GUARDS | SE_CHECK_POISON)) != 0
+                   ? std::make_unique<Checker>(checks_, *context_.reporter)
+                   : nullptr),
+      uses_caches_(strategy_ == SE_STRATEGY_POOL && checker_ == nullptr &&
+                   !context_.observer),
+      ledger_({.direct = strategy_ == SE_STRATEGY_DIRECT,
+               .checked = checker_ != nullptr,
+               .limit = options.limit != 0 ? options.limit : SE_NO_LIMIT,
+               .region_size = std::min(options.region_size, kMaxRegionSize),
+               .max_region_size = source.max_size()}) {
+  spare_slots_.reserve(kMaxSpareSlots);
+  self_ = Ref<Pool>::Share(this);
+}
+
+// Each job that waited for a pending block held a reference, so none is left.
+Pool::~Pool() {
+  Tidy();
+  for (Buffer* slot : spare_slots_) slot->Recycle();
+  for (ThreadCache* cache : caches_) {
+    if (cache != nullptr) cache->Recycle();
+  }
+}
+
+void Pool::Own(Destructor destructor) {
+  destructor_ = std::move(destructor).Accept(*context_.client);
+}
+
+void Pool::Close() {
+  if ((checks_ & SE_CHECK_LEAKS) != 0) ReportLeaks();
+  Ref<Pool> self;
+  std::vector<Point> unfinished;
+  {
+    const std::lock_guard lock(lock_);
+    CloseCaches();
+    ledger_.Close();
+    ledger_.Reclaim();
+    unfinished = ledger_.pending().LastPoints();
+    ScheduleTidyIfDue();
+    if (ledger_.finished()) self = std::move(self_);
+  }
+  for (const Point& point : unfinished) TidyAfter({&point, 1});
+}
+
+absl::Status Pool::Allocate(const AllocateRequest& request,
+                            SE_DeviceMemoryBase* memory) {
+  const Need need = NeedOf(request);
+  Buffer* buffer = nullptr;
+  Grant grant;
+  bool granted = false;
+  absl::Cleanup undo = [&] {
+    if (granted) return RetireToLedger(*buffer, /*published=*/false);
+    if (buffer != nullptr) buffer->Recycle();
+  };
+  {
+    const std::lock_guard lock(lock_);
+    if (open_caches_ != 0 && ledger_.WouldRaisePeak(need.rounded_size)) {
+      CloseCaches();
+    }
+    if (spare_slots_.empty()) {
+      SE_ASSIGN_OR_RETURN(buffer, Buffers().Claim());
+    } else {
+      buffer = spare_slots_.back();
+      spare_slots_.pop_back();
+    }
+    Placement placement;
+    if (need.size != 0) {
+      placement = ledger_.Place(need, BlockHeap::Search::kQuick);
+    }
+    granted = need.size == 0 || placement.block != nullptr;
+    if (granted) grant = Count(placement);
+  }
+  if (ABSL_PREDICT_FALSE(!granted)) {
+    SE_ASSIGN_OR_RETURN(grant, GrantUnderPressure(need, request));
+    granted = true;
+  }
+  SE_RETURN_IF_ERROR(Furnish(*buffer, request, need, grant.placement));
+  std::move(undo).Cancel();
+
+  *memory = buffer->Publish(request.temporary_observer);
+  if (ABSL_PREDICT_FALSE(context_.observer.get() != nullptr)) {
+    context_.observer->OnAllocate(EventOf(memory->opaque, request.size,
+                                          request.label, grant.bytes_in_use),
+                                  request.order);
+  }
+  return absl::OkStatus();
+}
+
+Need Pool::NeedOf(const AllocateRequest& request) const {
+  if (request.size == 0) return {};
+  Need need;
+  need.alignment = std::max(request.alignment, min_alignment_);
+  // One byte too many fails as well as any number, and cannot overflow.
+  need.size = std::min(request.size, kMaxRegionSize + 1);
+  if (const uint64_t front = FrontGuardSize(need.alignment)) {
+    need.size += front + Checker::kGuardSize;
+  }
+  need.rounded_size = AlignUp(need.size, granule_);
+  // Patterns cannot be written while earlier work uses the block.
+  if (checker_ == nullptr) need.timeline = request.order.timeline;
+  return need;
+}
+
+uint64_t Pool::FrontGuardSize(uint64_t alignment) const {
+  return (checks_ & SE_CHECK_GUARDS) != 0
+             ? std::max(Checker::kGuardSize, alignment)
+             : 0;
+}
+
+Pool::Grant Pool::Count(const Placement& placement) {
+  ledger_.CountAllocation(placement.block == nullptr ? 0
+                                                     : placement.block->size);
+  return {placement, ledger_.in_use()};
+}
+
+absl::Status Pool::Furnish(Buffer& buffer, const AllocateRequest& request,
+                           const Need& need, const Placement& placement) {
+  const Block* block = buffer.block = placement.block;
+  buffer.owner = this;
+  buffer.size = request.size;
+  buffer.extent = block == nullptr ? &no_extent_ : &block->region->extent;
+  buffer.offset =
+      block == nullptr ? 0 : block->offset + FrontGuardSize(need.alignment);
+  buffer.allocated_size = block == nullptr ? 0 : block->size;
+  buffer.ResetUses(placement.pending);
+  buffer.set_label(request.label);
+  if (checker_ == nullptr || block == nullptr) return absl::OkStatus();
+  return checker_->Arm(
+      {buffer.extent, block->offset, block->offset + block->size, buffer.offset,
+       buffer.size},
+      request.label);
+}
+
+void Pool::Retire(Buffer& buffer) {
+  if (ThreadCache::Accepts(buffer)) {
+    ThreadCache* cache = CacheOfThisThread();
+    if (cache != nullptr && cache->Put(buffer)) return;
+  }
+  RetireToLedger(buffer, /*published=*/true);
+}
+
+void Pool::RetireToLedger(Buffer& buffer, bool published) {
+  if (uses_caches_) {
+    // The usual case, which leaves nothing to do after the lock.
+    const std::lock_guard lock(lock_);
+    if (ABSL_PREDICT_TRUE(ledger_.KeepsIdle())) {
+      return ThreadCache::Accepts(buffer) ? OpenCacheWith(buffer)
+                                          : FreeLocked(buffer);
+    }
+  }
+
+  // Once the lock is dropped, the slot and the last buffer may both be gone.
+  const auto keep_alive = Ref<Pool>::Share(this);
+  const std::vector<Point> unfinished(buffer.uses().begin(),
+                                      buffer.uses().end());
+  const bool observed = published && context_.observer;
+  const std::string label(observed ? buffer.label() : "");
+  BufferEvent event =
+      EventOf(buffer.handle().As<SE_Buffer>(), buffer.size, label, 0);
+
+  if (checker_ != nullptr && buffer.block != nullptr && unfinished.empty()) {
+    checker_->Disarm(*buffer.extent, buffer.block->offset);
+  }
+  Ref<Pool> self;
+  bool prompt = checker_ != nullptr;
+  {
+    const std::lock_guard lock(lock_);
+    prompt = prompt || !ledger_.KeepsIdle();
+    FreeLocked(buffer);
+    ScheduleTidyIfDue();
+    event.bytes_in_use = ledger_.in_use();
+    if (ledger_.finished()) self = std::move(self_);
+  }
+  if (observed) context_.observer->OnFree(event);
+  // Otherwise the block can wait until somebody wants it.
+  if (prompt && !unfinished.empty()) TidyAfter(unfinished);
+}
+
+void Pool::FreeLocked(Buffer& buffer) {
+  const bool finished = buffer.uses().size() == 1 && checker_ == nullptr &&
+                        buffer.uses()[0].Reached();
+  ledger_.Free(buffer.block,
+               finished ? absl::Span<const Point>() : buffer.uses());
+  if (spare_slots_.size() < kMaxSpareSlots && !buffer.worn_out()) {
+    spare_slots_.push_back(&buffer);
+  } else {
+    buffer.Recycle();
+  }
+}
+
+void Pool::Relabel(const Buffer& buffer, absl::string_view label) {
+  if (checker_ != nullptr && buffer.block != nullptr) {
+    checker_->Relabel(*buffer.extent, buffer.block->offset, label);
+  }
+}
+
+BufferEvent Pool::EventOf(SE_Buffer* buffer, uint64_t size,
+                          absl::string_view label,
+                          uint64_t bytes_in_use) const {
+  return {buffer, size, label, id_, name_, bytes_in_use};
+}
+
+void Pool::OpenCacheWith(Buffer& buffer) {
+  const uint32_t index = ThreadCache::IndexForThisThread();
+  const uint64_t bit = uint64_t{1} << index;
+  if ((open_caches_ & bit) != 0) CloseCache(index);  // it is full
+  ThreadCache* cache = caches_[index].load(std::memory_order_relaxed);
+  if (cache == nullptr) {
+    cache = &ThreadCache::Create(id_, granule_);
+    caches_[index].store(cache, std::memory_order_release);
+  }
+  cache->OpenWith(buffer);
+  open_caches_ |= bit;
+}
+
+void Pool::CloseCache(uint32_t index) {
+  const ThreadCache::Hits hits =
+      caches_[index]
+          .load(std::memory_order_relaxed)
+          ->Close([this](Buffer& buffer) { FreeLocked(buffer); });
+  ledger_.CountReuses(hits.count, hits.largest);
+  open_caches_ &= ~(uint64_t{1} << index);
+}
+
+void Pool::CloseCaches() {
+  while (open_caches_ != 0) CloseCache(std::countr_zero(open_caches_));
+}
+
+void Pool::ScheduleTidyIfDue() {
+  if (!ledger_.NeedsTidying() || std::exchange(tidy_scheduled_, true)) return;
+  AddRef();
+  Reaper::Get().Post(
+      [](void* data) {
+        const auto pool = Ref<Pool>::Adopt(static_cast<Pool*>(data));
+        {
+          const std::lock_guard lock(pool->lock_);
+          pool->tidy_scheduled_ = false;
+        }
+        pool->Tidy();
+      },
+      this);
+}
+
+SE_AllocatorInfo Pool::Info() const {
+  return {.struct_size = sizeof(SE_AllocatorInfo),
+          .name = name_.c_str(),
+          .kind = no_extent_.pinned ? SE_MEMORY_PINNED : SE_MEMORY_DEVICE,
+          .strategy = strategy_,
+          .checks = checks_,
+          .numa_node = source_.numa_node(),
+          .tracks_sizes = 1,
+          .reserved = 0};
+}
+
+}  // namespace se::impl

@@ -1,0 +1,149 @@
+// The working part of an allocator, of either strategy.
+#ifndef SE_IMPL_MEMORY_POOL_H_
+#define SE_IMPL_MEMORY_POOL_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "impl/base/clock.h"
+#include "impl/base/spin.h"
+#include "impl/memory/allocator.h"
+#include "impl/memory/buffer_slot.h"
+#include "impl/memory/checker.h"
+#include "impl/memory/ledger.h"
+#include "impl/memory/source.h"
+#include "impl/memory/thread_cache.h"
+#include "impl/sync/reaper.h"
+
+namespace se::impl {
+
+// Carries out what its Ledger decides: under one lock it keeps the books, and
+// outside that it calls the source, the checks and the client. Locks are taken
+// in the order pool, thread cache, buffer.
+//
+// Buffers do not count references to their pool, which would be a write that
+// all threads share. It holds one to itself until it is closed and has none.
+class Pool final : public ReapedObject, public BufferOwner {
+ public:
+  // `options` are valid, with the strategy and the checks resolved.
+  Pool(MemoryContext context, const SE_AllocatorOptions& options,
+       const Source& source);
+  ~Pool() override;
+
+  void Own(Destructor destructor);
+  // There will be no further allocation. Reports leaks.
+  void Close();
+
+  // The alignment must be valid.
+  absl::Status Allocate(const AllocateRequest& request,
+                        SE_DeviceMemoryBase* memory);
+  void Retire(Buffer& buffer) override;
+  void Relabel(const Buffer& buffer, absl::string_view label) override;
+
+  uint64_t id() const { return id_; }
+  Device& device() const { return *context_.device; }
+  // Null until the thread has freed a small buffer.
+  ThreadCache* CacheOfThisThread() const {
+    return caches_[ThreadCache::IndexForThisThread()].load(
+        std::memory_order_acquire);
+  }
+
+  // As the entries of the table.
+  SE_AllocatorInfo Info() const;
+  SE_AllocatorStats Stats();
+  void ResetPeak();
+  void SetLimit(uint64_t limit);
+  uint64_t Trim(uint64_t keep_bytes);
+  void SetPressureHook(SE_PressureFn function, void* user_data,
+                       Destructor destructor);
+  uint64_t Check();
+  std::string Snapshot();
+
+ private:
+  struct PressureHook {
+    SE_PressureFn function;
+    void* user_data;
+    Destructor destructor;
+  };
+
+  // A block that the ledger has counted.
+  struct Grant {
+    Placement placement;
+    uint64_t bytes_in_use = 0;  // afterwards
+  };
+
+  // pool.cc: buffers come and go.
+  Need NeedOf(const AllocateRequest& request) const;
+  uint64_t FrontGuardSize(uint64_t alignment) const;
+  absl::Status Furnish(Buffer& buffer, const AllocateRequest& request,
+                       const Need& need, const Placement& placement);
+  void RetireToLedger(Buffer& buffer, bool published);
+  BufferEvent EventOf(SE_Buffer* buffer, uint64_t size, absl::string_view label,
+                      uint64_t bytes_in_use) const;
+
+  // pool.cc, under the lock.
+  Grant Count(const Placement& placement);
+  void FreeLocked(Buffer& buffer);
+  void OpenCacheWith(Buffer& buffer);
+  void CloseCache(uint32_t index);
+  void CloseCaches();
+  void ScheduleTidyIfDue();
+
+  // pool_growth.cc: regions come and go.
+  absl::StatusOr<Grant> GrantUnderPressure(const Need& need,
+                                           const AllocateRequest& request);
+  // RESOURCE_EXHAUSTED, with the immediate cause, if there is no room now.
+  absl::StatusOr<Grant> PlaceOrGrow(const Need& need);
+  absl::StatusOr<Grant> Grow(const Need& need, uint64_t size);
+  uint64_t LeastRegionSize(const Need& need) const;
+  uint64_t RegionAlignment(const Need& need) const;
+  bool RunPressureHook(uint64_t size);
+  // Waits up to `timeout_ns` for a change; false if none can come.
+  bool AwaitRelief(const Need& need, uint64_t timeout_ns);
+  // Asks the devices how far they are, then tidies.
+  uint64_t Collect();
+  // Frees blocks whose work has finished and returns discarded regions. These
+  // three give the number of findings.
+  uint64_t Tidy();
+  uint64_t ReturnDiscarded();
+  void TidyAfter(absl::Span<const Point> points);
+
+  // pool_reports.cc
+  absl::Status OutOfMemory(const AllocateRequest& request,
+                           const absl::Status& cause, bool waited);
+  void ReportLeaks();
+
+  const MemoryContext context_;
+  Destructor destructor_;
+  const Source source_;
+  const uint64_t id_;
+  const std::string name_;
+  const uint32_t strategy_;
+  const uint32_t checks_;
+  const uint64_t pressure_timeout_ns_;
+  const uint64_t min_alignment_;
+  const uint64_t granule_;                  // what sizes are rounded up to
+  const Extent no_extent_;                  // of empty buffers
+  const std::unique_ptr<Checker> checker_;  // may be null
+  // Checks and observers must see each allocation and free.
+  const bool uses_caches_;
+  std::array<std::atomic<ThreadCache*>, ThreadCache::kMaxCaches> caches_{};
+
+  alignas(kCacheLine) SpinLock lock_;  // guards all that follows
+  bool tidy_scheduled_ = false;
+  uint64_t open_caches_ = 0;  // a bit for each
+  std::vector<Buffer*> spare_slots_;
+  Ledger ledger_;
+  std::shared_ptr<const PressureHook> hook_;
+  Ref<Pool> self_;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_MEMORY_POOL_H_

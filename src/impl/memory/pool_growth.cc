@@ -1,0 +1,236 @@
+// The part of Pool that gets regions, gives them back, and waits for room.
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "impl/base/status.h"
+#include "impl/base/text.h"
+#include "impl/base/thread.h"
+#include "impl/memory/pool.h"
+#include "impl/sync/wait.h"
+
+namespace se::impl {
+namespace {
+
+// A request under pressure can wait for only one point at a time, so it looks
+// round at these intervals for whatever else has become free.
+constexpr uint64_t kFirstWait = 50 * kMicrosecond;
+constexpr uint64_t kLongestWait = 2 * kMillisecond;
+
+struct InPressureHook {
+  bool value;
+};
+
+}  // namespace
+
+absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
+    const Need& need, const AllocateRequest& request) {
+  std::optional<Deadline> deadline;
+  for (uint64_t wait_ns = kFirstWait;;
+       wait_ns = std::min(2 * wait_ns, kLongestWait)) {
+    absl::StatusOr<Grant> grant = PlaceOrGrow(need);
+    if (!absl::IsResourceExhausted(grant.status())) return grant;
+
+    if (!deadline.has_value()) {
+      const bool hook_ran = RunPressureHook(request.size);
+      deadline.emplace(pressure_timeout_ns_);
+      if (hook_ran) continue;
+    }
+    const bool expired = deadline->Expired();
+    if (!expired &&
+        AwaitRelief(need, std::min(wait_ns, deadline->RemainingNs()))) {
+      continue;
+    }
+    // The last pending block may have become free since the attempt above.
+    grant = PlaceOrGrow(need);
+    if (!absl::IsResourceExhausted(grant.status())) return grant;
+    return OutOfMemory(request, grant.status(), expired);
+  }
+}
+
+absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need) {
+  const uint64_t least = LeastRegionSize(need);
+  // The first turn makes no driver call. The second knows what has finished,
+  // and the third has the room that idle regions took.
+  enum Turn { kAsKnown, kCollected, kRoomMade };
+  uint64_t size = 0;
+  uint64_t limit = 0;
+  for (const Turn turn : {kAsKnown, kCollected, kRoomMade}) {
+    if (turn == kCollected) Collect();
+    if (turn == kRoomMade) ReturnDiscarded();
+    const std::lock_guard lock(lock_);
+    CloseCaches();
+    const Placement placement =
+        ledger_.Place(need, BlockHeap::Search::kThorough);
+    if (placement.block != nullptr) return Count(placement);
+    if (turn == kCollected) ledger_.MakeRoom(least);
+    if (turn == kRoomMade) {
+      size = ledger_.BeginGrowth(least, least - need.size + need.rounded_size);
+      limit = ledger_.policy().limit;
+    }
+  }
+  if (size == 0) {
+    return absl::ResourceExhaustedError(
+        least > source_.max_size()
+            ? absl::StrCat("one allocation can have ", source_.max_size(),
+                           " bytes at most")
+            : absl::StrCat("there is no room under the cap of ", limit,
+                           " bytes"));
+  }
+
+  const absl::Cleanup end_growth = [&] {
+    const std::lock_guard lock(lock_);
+    ledger_.EndGrowth(size);
+  };
+  absl::StatusOr<Grant> grant = Grow(need, size);
+  if (!absl::IsResourceExhausted(grant.status())) return grant;
+  // The source is short: give back what is idle, and ask for no more than is
+  // needed.
+  if (Trim(0) == 0 && size == least) return grant;
+  return Grow(need, least);
+}
+
+absl::StatusOr<Pool::Grant> Pool::Grow(const Need& need, uint64_t size) {
+  SE_ASSIGN_OR_RETURN(const Extent extent,
+                      source_.Obtain(size, RegionAlignment(need)));
+  absl::Cleanup undo = [&] { source_.Return(extent); };
+  const std::lock_guard lock(lock_);
+  CloseCaches();
+  const Placement placement = ledger_.PlaceInNewRegion(extent, need);
+  std::move(undo).Cancel();
+  return Count(placement);
+}
+
+uint64_t Pool::RegionAlignment(const Need& need) const {
+  return std::max(need.alignment, granule_);
+}
+
+uint64_t Pool::LeastRegionSize(const Need& need) const {
+  // Without addresses, alignment is that of the offset, and 0 has any.
+  if (!no_extent_.pinned && !device().Has(SE_DEVICE_RAW_ADDRESSES)) {
+    return need.size;
+  }
+  return need.size + need.alignment - source_.AlignmentFor(need.alignment);
+}
+
+bool Pool::RunPressureHook(uint64_t size) {
+  std::shared_ptr<const PressureHook> hook;
+  {
+    const std::lock_guard lock(lock_);
+    hook = hook_;
+  }
+  // A hook that allocates must not be called again for that.
+  bool& inside = PerThread<InPressureHook>().value;
+  if (hook == nullptr || inside) return false;
+  inside = true;
+  const absl::Cleanup leave = [&] { inside = false; };
+  context_.client->Notify([&] { hook->function(hook->user_data, size); });
+  return true;
+}
+
+bool Pool::AwaitRelief(const Need& need, uint64_t timeout_ns) {
+  std::vector<Point> points;
+  bool in_flux = false;
+  {
+    const std::lock_guard lock(lock_);
+    CloseCaches();
+    if (ledger_.IsHopeless(need, LeastRegionSize(need))) return false;
+    points = ledger_.pending().FirstPoints();
+    in_flux = ledger_.InFlux();
+  }
+  for (const Point& point : points) {
+    // Any other error means the caller's own work, or a lost device.
+    const absl::Status status = WaitUntilReached(point, Deadline(timeout_ns));
+    if (status.ok() || absl::IsDeadlineExceeded(status)) return true;
+  }
+  if (in_flux) SleepFor(timeout_ns);
+  return in_flux;
+}
+
+uint64_t Pool::Collect() {
+  std::vector<Point> points;
+  {
+    const std::lock_guard lock(lock_);
+    CloseCaches();
+    points = ledger_.pending().LastPoints();
+  }
+  // A poll also learns of the earlier points that have been reached.
+  for (const Point& point : points) point.Poll();
+  return Tidy();
+}
+
+uint64_t Pool::Tidy() {
+  std::vector<Block*> unchecked;
+  {
+    const std::lock_guard lock(lock_);
+    ledger_.Reclaim();
+    unchecked = ledger_.TakeUnchecked();
+  }
+  uint64_t findings = 0;
+  for (Block* block : unchecked) {
+    findings += checker_->Disarm(block->region->extent, block->offset);
+    const std::lock_guard lock(lock_);
+    ledger_.FreeChecked(block);
+  }
+  return findings + ReturnDiscarded();
+}
+
+uint64_t Pool::ReturnDiscarded() {
+  std::list<Region> regions;
+  {
+    const std::lock_guard lock(lock_);
+    regions = ledger_.TakeDiscarded();
+  }
+  uint64_t findings = 0;
+  for (const Region& region : regions) {
+    if (checker_ != nullptr) findings += checker_->Forget(region.extent);
+    source_.Return(region.extent);
+    const std::lock_guard lock(lock_);
+    ledger_.NoteReturned(region.extent.size);
+  }
+  return findings;
+}
+
+void Pool::TidyAfter(absl::Span<const Point> points) {
+  Reaper::Get().PostAfter(points,
+                          [pool = Ref<Pool>::Share(this)] { pool->Tidy(); });
+}
+
+void Pool::SetLimit(uint64_t limit) {
+  Collect();
+  {
+    const std::lock_guard lock(lock_);
+    CloseCaches();
+    ledger_.SetLimit(limit == 0 ? SE_NO_LIMIT : limit);
+  }
+  ReturnDiscarded();
+}
+
+uint64_t Pool::Trim(uint64_t keep_bytes) {
+  Collect();
+  uint64_t released = 0;
+  {
+    const std::lock_guard lock(lock_);
+    CloseCaches();
+    const uint64_t before = ledger_.reserved();
+    ledger_.DiscardIdle(keep_bytes);
+    released = before - ledger_.reserved();
+  }
+  ReturnDiscarded();
+  return released;
+}
+
+void Pool::SetPressureHook(SE_PressureFn function, void* user_data,
+                           Destructor destructor) {
+  auto hook = std::make_shared<PressureHook>();
+  *hook = {function, user_data, std::move(destructor).Accept(*context_.client)};
+  // The old one is dropped after the lock, and lasts while it is running.
+  std::shared_ptr<const PressureHook> other =
+      function != nullptr ? hook : nullptr;
+  const std::lock_guard lock(lock_);
+  hook_.swap(other);
+}
+
+}  // namespace se::impl
