@@ -60,7 +60,6 @@ void BindMemoryApi(SE_ExecutorApiFn& api);
 void BindStreamApi(SE_ExecutorApiFn& api);
 void BindOperationApi(SE_ExecutorApiFn& api);
 void BindEventApi(SE_ExecutorApiFn& api);
-void BindKernelApi(SE_ExecutorApiFn& api);
 void BindExecutionApi(SE_ExecutorApiFn& api);
 void BindForeignApi(SE_ExecutorApiFn& api);
 

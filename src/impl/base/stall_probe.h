@@ -32,12 +32,6 @@ class StallProbe {
   // preempted does not count, or a busy machine would breed threads.
   bool IsStalled();
 
-  // Whether the thread is still in the call in which IsStalled found it.
-  bool StillStalled() const {
-    return stalled_in_.load(std::memory_order_relaxed) ==
-           steps_.load(std::memory_order_relaxed);
-  }
-
  private:
   void Step() {
     steps_.store(steps_.load(std::memory_order_relaxed) + 1,
@@ -45,12 +39,12 @@ class StallProbe {
   }
 
   std::atomic<uint64_t> steps_{0};  // odd inside a call
-  std::atomic<uint64_t> stalled_in_{UINT64_MAX};
   pid_t thread_id_ = 0;
   clockid_t cpu_clock_ = 0;
 
   // The watcher's notes.
   uint64_t seen_steps_ = 0;
+  bool stalled_ = false;
   uint64_t first_cpu_ns_ = 0;
   uint64_t last_cpu_ns_ = 0;
 };

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <list>
 #include <mutex>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "impl/base/spin.h"
@@ -65,10 +66,12 @@ class WorkerPool {
     Task* last = nullptr;
   };
 
-  void Work(Worker& worker);
+  void Work(std::list<Worker>::iterator worker);
   Task* NextTask(Worker& worker);
   Task* Pop();
-  bool ParkOrRetire(Worker& worker);
+  bool Retire(Worker& worker);
+  void ParkUntilNeeded(Worker& worker);
+  void SetStalled(Worker& worker, bool stalled);
   bool BeginSpinning();
   void EndSpinning();
   void EnsureAttention();
@@ -142,6 +145,12 @@ class alignas(kCacheLine) Worker {
     return found;
   }
 
+  // Call on finding work after all, once Linger has given up.
+  void StopSpinning() {
+    spun_out_ = false;
+    if (std::exchange(is_spinning_, false)) pool_.EndSpinning();
+  }
+
   // Brackets client code, in which the worker is replaced if it stalls.
   StallProbe::Scope MayStall() { return StallProbe::Scope(probe_); }
 
@@ -154,7 +163,8 @@ class alignas(kCacheLine) Worker {
   bool takes_hand_off_ = false;
   bool is_spinning_ = false;  // counted in the pool's spinning_
   bool spun_out_ = false;
-  bool retired_ = false;
+  bool retired_ = false;  // no longer counted in the pool's staff_
+  std::atomic<bool> is_stalled_{false};  // counted in the pool's stalled_
   std::atomic<uint32_t> woken_{0};
   Worker* next_parked_ = nullptr;
 };

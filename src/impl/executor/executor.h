@@ -35,6 +35,10 @@ class Executor final : public ReapedObject {
   Allocator& device_allocator() const { return streams_->allocator(); }
   Allocator& pinned_allocator() const { return *pinned_allocator_; }
 
+  // Does a checked copy on the calling thread, for the entry `call`.
+  absl::Status CopyNow(const char* call, const OpRequest& request,
+                       const absl::StatusOr<CopyOp>& copy) const;
+
  private:
   const MemoryContext memory_;
   const Ref<StreamContext> streams_;

@@ -1,0 +1,3 @@
+impl_sources += files(
+  'kernel.cc',
+)

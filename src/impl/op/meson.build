@@ -1,0 +1,6 @@
+impl_sources += files(
+  'observer.cc',
+  'op.cc',
+  'request.cc',
+  'transfer.cc',
+)

@@ -1,0 +1,6 @@
+impl_sources += files(
+  'foreign.cc',
+  'stream.cc',
+  'stream_context.cc',
+  'timer.cc',
+)

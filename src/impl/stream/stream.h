@@ -1,6 +1,7 @@
 #ifndef SE_IMPL_STREAM_STREAM_H_
 #define SE_IMPL_STREAM_STREAM_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -31,24 +32,56 @@ class Stream final : public RefCounted {
   static absl::StatusOr<Ref<Queue>> CreateQueue(
       StreamContext& context, const SE_StreamOptions& options);
 
+  // Wraps a foreign native stream. Takes `destructor` only on success.
+  static absl::StatusOr<Ref<Stream>> Import(StreamContext& context,
+                                            void* native,
+                                            absl::string_view name,
+                                            Destructor& destructor);
+
   // A queue has one Stream at a time.
   Stream(Ref<StreamContext> context, Ref<Queue> queue,
          std::unique_ptr<Loan> loan = nullptr);
   ~Stream() override;
 
   StreamContext& context() const { return *context_; }
-  // Has timeline(), identity(), Abort(status) and, for a drained queue that
-  // nobody is using, set_observer(observer).
   Queue& queue() const { return *queue_; }
   Loan* loan() const { return loan_.get(); }
 
   // The end of the work so far.
   Point tail() const { return queue_->timeline().tail(); }
 
+  // The same, for a client to wait for: on a native queue it is marked, so that
+  // it covers foreign work and a device can wait for it. `marker` may be null.
+  absl::Status Mark(Point* point, Ref<Marker>* marker,
+                    Queue::Bound bound = Queue::Bound::kObey) {
+    if (queue_->timeline().polled()) return MarkNatively(point, marker, bound);
+    *point = tail();
+    return absl::OkStatus();
+  }
+
+  absl::Status Synchronize(const Deadline& deadline);
+  absl::StatusOr<bool> Query();
+  // The failure so far.
+  absl::Status Status();
+
+  absl::Status Wait(OpRequest& request, Record record);
+  absl::Status Launch(OpRequest& request, Kernel& kernel,
+                      const SE_LaunchDims& dims,
+                      absl::Span<const SE_KernelArg> args);
+
+  // The vendor's stream. From now on foreign work may be in it at any time.
+  absl::StatusOr<void*> Export();
+
  private:
+  absl::Status MarkNatively(Point* point, Ref<Marker>* marker,
+                            Queue::Bound bound);
+  absl::StatusOr<Point> EndOfWork();
+
   const Ref<StreamContext> context_;
   const Ref<Queue> queue_;
   const std::unique_ptr<Loan> loan_;
+  std::atomic<bool> has_foreign_work_{false};
+  std::atomic<uint64_t> query_marker_{0};
 };
 
 }  // namespace se::impl

@@ -1,6 +1,7 @@
 #ifndef SE_IMPL_STREAM_STREAM_CONTEXT_H_
 #define SE_IMPL_STREAM_STREAM_CONTEXT_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -14,11 +15,10 @@
 #include "impl/driver/device.h"
 #include "impl/memory/allocator.h"
 #include "impl/op/observer.h"
+#include "impl/queue/queue.h"
 #include "impl/sync/reaper.h"
 
 namespace se::impl {
-
-class Queue;
 
 // What the streams of one executor have in common, and the list of them.
 class StreamContext final : public ReapedObject, private Task {
@@ -41,6 +41,13 @@ class StreamContext final : public ReapedObject, private Task {
   absl::Status SynchronizeAll(const Deadline& deadline);
 
  private:
+  struct Listing {
+    Ref<Queue> queue;
+    int streams = 0;  // a pool may lend it again before it is struck off
+  };
+
+  // Tries again later if the queue has work left.
+  void StrikeOffIfUnused(uint64_t id);
   std::vector<Ref<Queue>> Queues();
   // Fails every stream, once the device is lost.
   void Run(Worker& worker) override;
@@ -51,8 +58,9 @@ class StreamContext final : public ReapedObject, private Task {
   const Ref<Observer> observer_;
   const Ref<Allocator> allocator_;
 
+  std::atomic<bool> has_had_streams_{false};
   std::mutex mutex_;
-  std::map<uint64_t, Ref<Queue>> queues_;  // by id, so the oldest is first
+  std::map<uint64_t, Listing> queues_;  // by id, so the oldest is first
 };
 
 }  // namespace se::impl

@@ -1,0 +1,7 @@
+impl_sources += files(
+  'callback.cc',
+  'reaper.cc',
+  'reporter.cc',
+  'timeline.cc',
+  'wait.cc',
+)

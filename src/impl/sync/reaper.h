@@ -50,6 +50,7 @@ class Reaper {
 
   void Run();
   void RunBatch();
+  void Ring();
 
   std::mutex start_mutex_;
   bool started_ = false;

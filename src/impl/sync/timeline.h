@@ -70,6 +70,8 @@ class Timeline final : public RefCounted {
     virtual void Watch(uint64_t /*sequence*/) {}
     // The oldest unfinished operation, with its stream; empty if there is none.
     virtual std::string DescribeOldest() = 0;
+    // The point of a wait that holds `sequence` back, if there is one.
+    virtual Point Awaited(uint64_t sequence) = 0;
   };
 
   // `polled`: progress shows only through Source::Poll and Source::Watch.
@@ -87,8 +89,8 @@ class Timeline final : public RefCounted {
   // Null once the queue is gone, which is only after it has drained.
   Ref<Source> source();
 
-  // Returns false, and keeps nothing, if `sequence` is already reached. Call it
-  // without locks, as Point::Poll.
+  // Returns false, and keeps nothing, if `sequence` is already reached. It
+  // never fires a waiter itself.
   bool AddWaiter(uint64_t sequence, Waiter& waiter);
   // Returns false if OnReached has been called or is about to be.
   bool RemoveWaiter(Waiter& waiter);
@@ -111,7 +113,9 @@ class Timeline final : public RefCounted {
 
   // What the oldest unfinished operation waits for, if anything. A hint, to
   // explain and to detect hangs.
-  Point blocked_on() const;
+  Point blocked_on() { return BlockerOf(completed() + 1); }
+  Point BlockerOf(uint64_t sequence);
+  // For a host function that waits.
   void set_blocked_on(Point point);
 
   // The point that a thread last began to wait for. It tells the worker not to
@@ -192,6 +196,11 @@ class HeldPoint {
         sequence_(point.sequence) {}
 
   Point point() const { return {timeline_.get(), sequence_}; }
+  // As assigning a new one, but cheaper when the timeline is the same.
+  void MoveTo(Point point) {
+    if (timeline_.get() != point.timeline) *this = HeldPoint(point);
+    sequence_ = point.sequence;
+  }
   // The point must be reached.
   absl::Status status() const {
     return timeline_ ? timeline_->StatusAt(sequence_) : absl::OkStatus();

@@ -1,0 +1,233 @@
+#include "impl/base/worker_pool.h"
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "impl/base/cores.h"
+#include "impl/base/process.h"
+#include "impl/base/status.h"
+#include "impl/base/thread.h"
+
+namespace se::impl {
+
+WorkerPool::WorkerPool() : cores_(CountCores()) {}
+
+WorkerPool& WorkerPool::Shared() { return PerProcess<WorkerPool>(); }
+
+absl::Status WorkerPool::Start() {
+  if (staff_ > 0) return absl::OkStatus();
+  const std::lock_guard lock(staff_mutex_);
+  if (!has_monitor_) {
+    SE_RETURN_IF_ERROR(StartThread("se-monitor", [this] { Monitor(); }));
+    has_monitor_ = true;
+  }
+  return staff_ == 0 ? AddWorker() : absl::OkStatus();
+}
+
+void WorkerPool::Post(Task& task) {
+  {
+    const std::lock_guard lock(lock_);
+    Lane& lane = lanes_[task.lane_];
+    task.next_ = nullptr;
+    (lane.first == nullptr ? lane.first : lane.last->next_) = &task;
+    lane.last = &task;
+    ++waiting_;
+  }
+  EnsureAttention();
+}
+
+bool WorkerPool::Cancel(Task& task) {
+  const std::lock_guard lock(lock_);
+  Lane& lane = lanes_[task.lane_];
+  Task* previous = nullptr;
+  for (Task* at = lane.first; at != &task; at = at->next_) {
+    if (at == nullptr) return false;
+    previous = at;
+  }
+  (previous == nullptr ? lane.first : previous->next_) = task.next_;
+  if (lane.last == &task) lane.last = previous;
+  --waiting_;
+  return true;
+}
+
+Task* WorkerPool::Pop() {
+  // Now and then a lower lane goes first, so that none starves.
+  constexpr uint32_t kTurnOfLowerLane = 16;
+  const std::lock_guard lock(lock_);
+  ++pops_;
+  const size_t first = pops_ % kTurnOfLowerLane != 0
+                           ? 0
+                           : 1 + pops_ / kTurnOfLowerLane % (lanes_.size() - 1);
+  for (size_t i = 0; i < lanes_.size(); ++i) {
+    Lane& lane = lanes_[(first + i) % lanes_.size()];
+    if (Task* task = lane.first) {
+      lane.first = task->next_;
+      --waiting_;
+      return task;
+    }
+  }
+  return nullptr;
+}
+
+void WorkerPool::EnsureAttention() {
+  if (waiting_ == 0 || spinning_ > 0) return;
+  std::atomic<uint32_t>* bell = nullptr;
+  {
+    const std::lock_guard lock(lock_);
+    if (waiting_ == 0 || spinning_ > 0) return;
+    if (Worker* worker = parked_) {
+      parked_ = worker->next_parked_;
+      ++spinning_;  // on its behalf, so that the next poster wakes no other
+      bell = &worker->woken_;
+    } else if (monitor_awake_ == 0) {
+      bell = &monitor_awake_;
+    } else {
+      return;
+    }
+    *bell = 1;
+  }
+  Unpark(bell);
+}
+
+bool WorkerPool::BeginSpinning() {
+  // Spinners leave half the cores to the threads that they are waiting for.
+  if (spinning_.load(std::memory_order_relaxed) >= std::max(cores_ / 2, 1U)) {
+    return false;
+  }
+  ++spinning_;
+  return true;
+}
+
+void WorkerPool::EndSpinning() {
+  --spinning_;
+  EnsureAttention();
+}
+
+void WorkerPool::Work(std::list<Worker>::iterator worker) {
+  // This also runs if client code ends the thread.
+  const absl::Cleanup leave = [this, worker] {
+    PerThread<Worker*>() = nullptr;
+    worker->ShareSuccessor();
+    worker->StopSpinning();
+    const std::lock_guard lock(staff_mutex_);
+    SetStalled(*worker, false);
+    if (!worker->retired_) --staff_;
+    workers_.erase(worker);
+  };
+  PerThread<Worker*>() = &*worker;
+  worker->probe_.AttachToThisThread();
+  while (Task* task = NextTask(*worker)) {
+    worker->StopSpinning();
+    task->Run(*worker);
+  }
+}
+
+Task* WorkerPool::NextTask(Worker& worker) {
+  if (HasWaitingTasks()) worker.ShareSuccessor();  // it must not jump the queue
+  if (worker.has_successor()) return std::exchange(worker.successor_, nullptr);
+  while (!Retire(worker)) {
+    if (HasWaitingTasks()) {
+      if (Task* task = Pop()) return task;
+    } else if (!worker.spun_out_ && (worker.is_spinning_ || BeginSpinning())) {
+      worker.is_spinning_ = true;
+      worker.spun_out_ = !SpinUntil([this] { return HasWaitingTasks(); });
+    } else {
+      ParkUntilNeeded(worker);
+    }
+  }
+  return nullptr;
+}
+
+bool WorkerPool::Retire(Worker& worker) {
+  if (worker.is_stalled_.load(std::memory_order_relaxed)) {
+    SetStalled(worker, false);
+  }
+  uint32_t staff = staff_;
+  while (staff > cores_ + stalled_ && !worker.retired_) {
+    worker.retired_ = staff_.compare_exchange_weak(staff, staff - 1);
+  }
+  return worker.retired_;
+}
+
+void WorkerPool::ParkUntilNeeded(Worker& worker) {
+  {
+    const std::lock_guard lock(lock_);
+    if (waiting_ > 0) return;
+    if (worker.is_spinning_) --spinning_;
+    worker.woken_ = 0;
+    worker.next_parked_ = std::exchange(parked_, &worker);
+  }
+  while (worker.woken_ == 0) Park(worker.woken_, 0, SE_WAIT_FOREVER);
+  worker.is_spinning_ = true;
+  worker.spun_out_ = false;
+}
+
+void WorkerPool::SetStalled(Worker& worker, bool stalled) {
+  // Counted before the flag shows, so that the count never dips below zero.
+  if (stalled) ++stalled_;
+  if (worker.is_stalled_.exchange(stalled)) --stalled_;
+}
+
+absl::Status WorkerPool::AddWorker() {
+  const auto worker = workers_.emplace(workers_.end(), *this);
+  worker->is_spinning_ = true;
+  ++spinning_;
+  ++staff_;
+  absl::Status status = CatchAll([&] {
+    return StartThread("se-worker", [this, worker] { Work(worker); });
+  });
+  if (!status.ok()) {
+    --staff_;
+    workers_.erase(worker);
+    EndSpinning();
+  }
+  return status;
+}
+
+void WorkerPool::Monitor() {
+  constexpr uint64_t kShortestTick = 50 * kMicrosecond;
+  constexpr uint64_t kLongestTick = 2 * kMillisecond;
+  for (uint64_t tick = kShortestTick;;) {
+    while (monitor_awake_ == 0) {
+      Park(monitor_awake_, 0, SE_WAIT_FOREVER);
+      tick = kShortestTick;
+    }
+    // A thread or memory that cannot be had now is tried again next tick.
+    bool hired = false;
+    CatchAll([&] {
+      hired = StaffOnce();
+      return absl::OkStatus();
+    }).IgnoreError();
+    tick = hired ? kShortestTick : std::min(2 * tick, kLongestTick);
+    SleepFor(tick);
+    const std::lock_guard lock(lock_);
+    if (waiting_ == 0) monitor_awake_ = 0;
+  }
+}
+
+bool WorkerPool::StaffOnce() {
+  EnsureAttention();
+  if (waiting_ == 0 || spinning_ > 0) return false;
+  const std::lock_guard lock(staff_mutex_);
+  for (Worker& worker : workers_) {
+    const bool stalled = worker.probe_.IsStalled();
+    if (stalled != worker.is_stalled_) SetStalled(worker, stalled);
+  }
+  uint32_t hired = 0;
+  while (hired < waiting_ && staff_ < cores_ + stalled_ && AddWorker().ok()) {
+    ++hired;
+  }
+  return hired > 0;
+}
+
+void Worker::PostOrHandOff(WorkerPool& pool, Task& task) {
+  Worker* self = PerThread<Worker*>();
+  if (self != nullptr && &self->pool_ == &pool && self->takes_hand_off_ &&
+      !self->has_successor()) {
+    self->successor_ = &task;
+  } else {
+    pool.Post(task);
+  }
+}
+
+}  // namespace se::impl

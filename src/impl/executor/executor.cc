@@ -1,0 +1,126 @@
+#include "impl/executor/executor.h"
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "impl/base/log.h"
+#include "impl/base/process.h"
+#include "impl/base/settings.h"
+#include "impl/base/sized_struct.h"
+#include "impl/checks/race_detector.h"
+#include "impl/driver/registry.h"
+#include "impl/op/transfer.h"
+#include "impl/trace/trace.h"
+
+namespace se::impl {
+namespace {
+
+// Each driver has workers of its own, so that one whose calls are slow or hang
+// cannot take another's.
+WorkerPool& PoolFor(const Device& device) {
+  struct Pools {
+    std::mutex mutex;
+    std::map<std::string, WorkerPool> by_driver;
+  };
+  const std::string driver = device.info().driver;
+  if (driver == "host") return WorkerPool::Shared();
+  auto& pools = PerProcess<Pools>();
+  const std::lock_guard lock(pools.mutex);
+  return pools.by_driver[driver];
+}
+
+absl::StatusOr<uint32_t> ChooseChecks(uint32_t asked,
+                                      const Settings& settings) {
+  SE_RETURN_IF_ERROR(CheckFlags(asked,
+                                SE_CHECK_GUARDS | SE_CHECK_POISON |
+                                    SE_CHECK_LEAKS | SE_CHECK_RACES |
+                                    SE_CHECK_NONE,
+                                "options.checks"));
+  if ((asked & SE_CHECK_NONE) != 0) return 0U;
+  return asked != 0 ? asked : settings.checks;
+}
+
+absl::StatusOr<Ref<Observer>> MakeObserver(const std::string& trace_path,
+                                           uint32_t checks,
+                                           const Ref<Reporter>& reporter) {
+  Ref<Observer> trace;
+  if (!trace_path.empty()) {
+    SE_ASSIGN_OR_RETURN(trace, OpenTrace(trace_path));
+  }
+  return Combine(std::move(trace), (checks & SE_CHECK_RACES) != 0
+                                       ? NewRaceObserver(reporter)
+                                       : nullptr);
+}
+
+}  // namespace
+
+absl::StatusOr<Ref<Executor>> Executor::Open(
+    const SE_ExecutorOptions& options, SE_AllocatorOptions device_allocator,
+    SE_AllocatorOptions pinned_allocator) {
+  SE_RETURN_IF_ERROR(CheckFlags(options.reserved, 0, "options.reserved"));
+  SE_ASSIGN_OR_RETURN(const Settings settings, ReadSettings());
+  SE_ASSIGN_OR_RETURN(const uint32_t checks,
+                      ChooseChecks(options.checks, settings));
+  SE_RETURN_IF_ERROR(Reaper::Get().Start());
+
+  MemoryContext memory;
+  const absl::string_view name = absl::StripAsciiWhitespace(
+      options.device != nullptr ? options.device : "");
+  SE_ASSIGN_OR_RETURN(memory.device,
+                      OpenDevice(name.empty() ? settings.device : name));
+  memory.client = &Client::For(options.client);
+  memory.reporter =
+      MakeRef<Reporter>(*memory.client, options.on_report, options.user_data);
+  SE_ASSIGN_OR_RETURN(
+      Ref<Observer> observer,
+      MakeObserver(options.trace_path != nullptr ? options.trace_path
+                                                 : settings.trace_path,
+                   checks, memory.reporter));
+  memory.observer = observer;
+  memory.default_strategy = settings.strategy;
+  memory.default_checks = checks & ~SE_CHECK_RACES;
+
+  device_allocator.kind = SE_MEMORY_DEVICE;
+  pinned_allocator.kind = SE_MEMORY_PINNED;
+  if (device_allocator.limit == 0)
+    device_allocator.limit = settings.memory_limit;
+  SE_ASSIGN_OR_RETURN(Ref<Allocator> on_device,
+                      Allocator::Create(memory, device_allocator));
+  SE_ASSIGN_OR_RETURN(Ref<Allocator> pinned,
+                      Allocator::Create(memory, pinned_allocator));
+
+  auto streams = MakeRef<StreamContext>(memory.device, PoolFor(*memory.device),
+                                        *memory.client, std::move(observer),
+                                        std::move(on_device));
+  Log(LogLevel::kInfo, absl::StrCat("opened ", memory.device->name()));
+  return MakeRef<Executor>(std::move(memory), std::move(streams),
+                           std::move(pinned));
+}
+
+Executor::Executor(MemoryContext memory, Ref<StreamContext> streams,
+                   Ref<Allocator> pinned_allocator)
+    : memory_(std::move(memory)),
+      streams_(std::move(streams)),
+      pinned_allocator_(std::move(pinned_allocator)) {}
+
+void Executor::Own(Destructor of_reporter, Destructor of_device_allocator,
+                   Destructor of_pinned_allocator) {
+  memory_.reporter->Own(std::move(of_reporter));
+  device_allocator().Own(std::move(of_device_allocator));
+  pinned_allocator().Own(std::move(of_pinned_allocator));
+}
+
+absl::Status Executor::CopyNow(const char* call, const OpRequest& request,
+                               const absl::StatusOr<CopyOp>& copy) const {
+  SE_RETURN_IF_ERROR(copy.status());
+  if (const auto& observer = streams_->observer()) {
+    observer->OnHostAccess(call, request.accesses);
+  }
+  return Transfer(*copy, nullptr);
+}
+
+}  // namespace se::impl

@@ -1,0 +1,22 @@
+// The route that a copy or a fill takes.
+#ifndef SE_IMPL_OP_TRANSFER_H_
+#define SE_IMPL_OP_TRANSFER_H_
+
+#include "absl/status/status.h"
+#include "impl/driver/device.h"
+#include "impl/op/op.h"
+
+namespace se::impl {
+
+// Whether a native queue of `device` can take the operation, without blocking.
+bool CanQueue(const CopyOp& copy, const Device& device);
+bool CanQueue(const FillOp& fill, const Device& device);
+
+// With a queue, for which CanQueue must hold, puts the operation there. With
+// null, does it on the calling thread, emulating what the drivers lack.
+absl::Status Transfer(const CopyOp& copy, SE_DriverQueue* queue);
+absl::Status Transfer(const FillOp& fill, SE_DriverQueue* queue);
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_OP_TRANSFER_H_

@@ -1,0 +1,316 @@
+#include "impl/queue/native_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "impl/base/text.h"
+#include "impl/base/thread.h"
+#include "impl/op/transfer.h"
+#include "impl/sync/wait.h"
+
+namespace se::impl {
+namespace {
+
+// A client's thread hands over this many operations at most, as most of a
+// backlog is not its own.
+constexpr int kClientsTurn = 64;
+// Marking this often keeps the log short when nobody asks for progress.
+constexpr uint64_t kMarkInterval = 1024;
+
+}  // namespace
+
+absl::StatusOr<Ref<NativeQueue>> NativeQueue::Create(QueueOptions options,
+                                                     void* imported) {
+  SE_ASSIGN_OR_RETURN(Poller * poller, Poller::For(options.pool));
+  auto queue = MakeRef<NativeQueue>(std::move(options), *poller);
+  Device& device = queue->device();
+  SE_ASSIGN_OR_RETURN(queue->native_,
+                      imported != nullptr
+                          ? device.ImportQueue(imported)
+                          : device.CreateQueue(queue->priority()));
+  return queue;
+}
+
+NativeQueue::NativeQueue(QueueOptions options, Poller& poller)
+    : Queue(std::move(options), /*polled=*/true),
+      poller_(poller),
+      handed_(timeline().submitted()),
+      marked_(timeline().submitted()),
+      retired_(cursor()) {}
+
+NativeQueue::~NativeQueue() {
+  if (native_ != nullptr) device().DestroyQueue(native_);
+}
+
+absl::Status NativeQueue::AwaitHandOver(uint64_t sequence,
+                                        const Deadline& deadline) {
+  const auto handed = [&] { return handed_ >= sequence; };
+  if (!SpinUntil(handed, deadline.timeout_ns())) {
+    SE_RETURN_IF_ERROR(CheckNotOwnTimeline(timeline()));
+    while (!handed() && !timeline().failed()) {
+      if (deadline.Expired())
+        return WaitExpired({&timeline(), sequence}, deadline);
+      SleepFor(std::min(deadline.RemainingNs(), 100 * kMicrosecond));
+    }
+  }
+  return timeline().status();
+}
+
+void NativeQueue::Pump(Worker* worker) {
+  for (int turn = 0;; ++turn) {
+    Op* op = cursor().Peek();
+    if (op == nullptr) {
+      if (wanted_ > marked_) MarkProgress();
+      if (TryDeactivate()) return;
+      continue;
+    }
+    if (turn >= kClientsTurn &&
+        (worker == nullptr || pool().HasWaitingTasks())) {
+      MarkProgress();
+      pool().Post(*this);
+      return;
+    }
+    const uint64_t sequence = cursor().sequence();
+    const bool needs_watching =
+        op->has_destructor() || sequence % kMarkInterval == 0;
+    const Step step = HandOver(*op, worker);
+    if (step == Step::kGivenAway) return;
+    if (step == Step::kAgain) continue;
+    cursor().Advance();
+    // Only from here on may the operation be retired, and its record reused.
+    handed_ = sequence;
+    if (sequence % kMarkInterval == 0) MarkProgress();
+    if (needs_watching) Watch(sequence);
+  }
+}
+
+NativeQueue::Step NativeQueue::HandOver(Op& op, Worker* worker) {
+  const uint64_t sequence = cursor().sequence();
+  if (HasFailed()) {
+    // Foreign work is in the native queue, skipped or not.
+    unmarked_work_ |=
+        op.kind() == OpKind::kSection || op.kind() == OpKind::kMarker;
+    first_skipped_ = std::min(first_skipped_.load(), sequence);
+    timeline().MarkFailedAt(sequence);
+    return Step::kDone;
+  }
+  const auto transfer = [&](const auto& payload) {
+    if (payload.size == 0) return Step::kDone;
+    if (!CanQueue(payload, device())) return RunOnWorker(op, worker);
+    return GiveToDriver(op, [&] { return Transfer(payload, native_); });
+  };
+  switch (op.kind()) {
+    case OpKind::kCopy:
+      return transfer(op.As<CopyOp>());
+    case OpKind::kFill:
+      return transfer(op.As<FillOp>());
+    case OpKind::kLaunch: {
+      const auto& launch = op.As<LaunchOp>();
+      if (launch.empty()) return Step::kDone;
+      return GiveToDriver(op, [&] {
+        return device().Launch(native_, launch.kernel->native(), launch.dims,
+                               launch.args);
+      });
+    }
+    case OpKind::kHostFunction:
+      return RunOnWorker(op, worker);
+    case OpKind::kWait:
+      return HandOverWait(op);
+    case OpKind::kSection:
+      return GiveToDriver(op, [&] { return op.As<SectionOp>().outcome; });
+    case OpKind::kMarker:
+      break;
+  }
+  if (const Ref<Marker>& marker = op.As<MarkerOp>().marker) {
+    unmarked_work_ = true;
+    if (const absl::Status status = Record(*marker); status.ok()) {
+      AddMark({.sequence = sequence, .end = marker, .start = nullptr});
+    } else {
+      FailAt(op, sequence, status);
+    }
+  }
+  return Step::kDone;
+}
+
+NativeQueue::Step NativeQueue::HandOverWait(Op& op) {
+  const auto& wait = op.As<WaitOp>();
+  const Timeline* other = wait.point.timeline;
+  if (other == &timeline()) return Step::kDone;
+  if (other != nullptr && wait.point.Reached()) {
+    Inherit(op, cursor().sequence());
+    return Step::kDone;
+  }
+  const Marker* marker = wait.record.marker.get();
+  if (other == nullptr && marker == nullptr) return Step::kDone;
+
+  MarkProgress();
+  if (marker != nullptr && marker->device() == &device() &&
+      marker->native() != nullptr && (other == nullptr || !other->failed())) {
+    return GiveToDriver(
+        op, [&] { return device().WaitEvent(native_, marker->native()); });
+  }
+  return TryHoldFor(wait.point) ? Step::kGivenAway : Step::kAgain;
+}
+
+NativeQueue::Step NativeQueue::RunOnWorker(Op& op, Worker* worker) {
+  const uint64_t sequence = cursor().sequence();
+  MarkProgress();
+  if (const Point before{&timeline(), sequence - 1}; !before.Poll()) {
+    return TryHoldFor(before) ? Step::kGivenAway : Step::kAgain;
+  }
+  if (timeline().failed()) return Step::kAgain;  // as the poll has just found
+  if (worker == nullptr) {
+    pool().Post(*this);
+    return Step::kGivenAway;
+  }
+  const uint64_t start_ns = NowNs();
+  RunHere(op, *worker);
+  AddMark({sequence, nullptr, nullptr, start_ns, NowNs()});
+  return Step::kDone;
+}
+
+template <typename Call>
+NativeQueue::Step NativeQueue::GiveToDriver(Op& op, Call call) {
+  const uint64_t sequence = cursor().sequence();
+  unmarked_work_ = true;
+  const absl::Status status = CatchAll([&]() -> absl::Status {
+    if (!wants_times()) return call();
+    Mark mark{sequence, MakeRef<Marker>(&device(), true),
+              MakeRef<Marker>(&device(), true), NowNs()};
+    SE_RETURN_IF_ERROR(Record(*mark.start));
+    SE_RETURN_IF_ERROR(call());
+    SE_RETURN_IF_ERROR(Record(*mark.end));
+    AddMark(std::move(mark));
+    return absl::OkStatus();
+  });
+  if (!status.ok()) FailAt(op, sequence, status);
+  return Step::kDone;
+}
+
+absl::Status NativeQueue::Record(Marker& marker) {
+  SE_ASSIGN_OR_RETURN(
+      SE_DriverEvent * event,
+      device().RecordEvent(native_, marker.timed() ? SE_RECORD_TIMED : 0));
+  marker.set_native(event);
+  return absl::OkStatus();
+}
+
+void NativeQueue::MarkProgress() {
+  const uint64_t sequence = handed_;
+  if (sequence == marked_) return;
+  Ref<Marker> marker;
+  // A second try tells a passing fault from a lasting one.
+  for (int tries = 0; unmarked_work_ && !marker && !device().lost(); ++tries) {
+    if (tries == 2) {
+      // Nothing may be released before a later try succeeds, but nobody should
+      // wait for that.
+      timeline().Interrupt();
+      return;
+    }
+    marker = MakeRef<Marker>(&device(), false);
+    if (const absl::Status status = Record(*marker); !status.ok()) {
+      timeline().Fail(Prefix(absl::StrCat("cannot follow the work of stream ",
+                                          Quote(identity().name)),
+                             status));
+      timeline().MarkFailedAt(sequence);
+      marker = nullptr;
+    }
+  }
+  AddMark({.sequence = sequence, .end = std::move(marker), .start = nullptr});
+}
+
+void NativeQueue::AddMark(Mark mark) {
+  const uint64_t sequence = mark.sequence;
+  {
+    const std::lock_guard lock(retire_mutex_);
+    marks_.push_back(std::move(mark));
+  }
+  marked_ = sequence;
+  unmarked_work_ = false;
+}
+
+void NativeQueue::Watch(uint64_t sequence) {
+  poller_.Watch({&timeline(), sequence});
+}
+
+void NativeQueue::Poll(uint64_t sequence) {
+  if (marked_ < sequence) {
+    uint64_t wanted = wanted_;
+    while (wanted < sequence &&
+           !wanted_.compare_exchange_weak(wanted, sequence)) {
+    }
+    Nudge();
+  }
+  for (;;) {
+    const Point lagging = Retire();
+    timeline().FireWaiters();
+    if (lagging.timeline == nullptr || timeline().completed() >= sequence ||
+        !lagging.Poll()) {
+      return;
+    }
+  }
+}
+
+bool NativeQueue::HasFinished(Mark& mark) {
+  const uint64_t first = retired_.sequence();
+  absl::StatusOr<bool> done = true;
+  if (mark.end) done = device().QueryEvent(mark.end->native());
+  if (done.ok() && !*done) return false;
+  if (device().lost() && (mark.end || HasFailed())) {
+    HasFailed();
+    timeline().MarkFailedAt(first);
+  } else if (!done.ok()) {
+    // The device says only that something since the last mark went wrong.
+    FailAt(*retired_.Peek(), first,
+           first == mark.sequence
+               ? done.status()
+               : Prefix(absl::StrCat("it, or one of the next ",
+                                     mark.sequence - first),
+                        done.status()));
+  } else if (mark.start) {
+    const uint64_t took = mark.end->NanosecondsSince(*mark.start).value_or(0);
+    mark.end_ns =
+        std::min(std::max(mark.start_ns, last_end_ns_) + took, NowNs());
+    mark.start_ns = mark.end_ns - std::min(took, mark.end_ns);
+  }
+  mark.start = mark.end = nullptr;
+  return true;
+}
+
+Point NativeQueue::Retire() {
+  const std::lock_guard lock(retire_mutex_);
+  for (; !marks_.empty(); marks_.pop_front()) {
+    Mark& mark = marks_.front();
+    if (mark.sequence > handed_ || !HasFinished(mark)) break;
+    while (retired_.sequence() <= mark.sequence) {
+      const uint64_t sequence = retired_.sequence();
+      Op& op = *retired_.Peek();
+      const bool ran = sequence < first_skipped_;
+      if (ran && op.kind() == OpKind::kWait) {
+        // The device has done the waiting, but knows nothing of failures.
+        const Point awaited = op.As<WaitOp>().point;
+        if (awaited.Reached()) {
+          Inherit(op, sequence);
+        } else if (timeline().StatusAt(sequence).ok()) {
+          return awaited;
+        }
+      }
+      if (!wants_times()) {
+        Finish(op, sequence, ran, 0, 0);
+      } else if (sequence == mark.sequence && mark.end_ns != 0) {
+        last_end_ns_ = mark.end_ns;
+        Finish(op, sequence, ran, mark.start_ns, mark.end_ns);
+      } else {
+        if (last_end_ns_ == 0)
+          last_end_ns_ = mark.start_ns != 0 ? mark.start_ns : NowNs();
+        Finish(op, sequence, ran, last_end_ns_, last_end_ns_);
+      }
+      retired_.Advance();
+      timeline().set_completed(sequence);
+    }
+  }
+  return {};
+}
+
+}  // namespace se::impl

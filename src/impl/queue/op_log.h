@@ -1,0 +1,107 @@
+// A queue's operations, in a chain of segments that are reused once finished.
+//
+// One writer, who holds the queue's lock, and readers who take none. Invariant:
+// the header after the last published operation has size 0. The writer zeroes
+// the next header, then stores the size with release; a reader loads it with
+// acquire. So a reader polls the very line that it will need, and no counter
+// moves between the cores. A segment is reused only once an operation of a
+// later segment has finished, by when every cursor has left it.
+#ifndef SE_IMPL_QUEUE_OP_LOG_H_
+#define SE_IMPL_QUEUE_OP_LOG_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/base/optimization.h"
+#include "impl/op/op.h"
+#include "impl/sync/timeline.h"
+
+namespace se::impl {
+
+class OpLog {
+  struct Segment {
+    std::unique_ptr<Op[]> records;
+    size_t capacity = 0;  // in bytes
+    uint64_t first_sequence = 0;
+    std::unique_ptr<Segment> next;
+  };
+
+ public:
+  class Cursor {
+   public:
+    // The operation at the cursor, or null if it is not yet published.
+    Op* Peek() {
+      uint32_t size = at_->size_.load(std::memory_order_acquire);
+      while (ABSL_PREDICT_FALSE(size == kEndOfSegment)) {
+        segment_ = segment_->next.get();
+        at_ = segment_->records.get();
+        size = at_->size_.load(std::memory_order_acquire);
+      }
+      return size == 0 ? nullptr : at_;
+    }
+    uint64_t sequence() const { return sequence_; }
+    // Steps over what Peek gave.
+    void Advance() {
+      at_ += at_->size_.load(std::memory_order_relaxed) / sizeof(Op);
+      ++sequence_;
+    }
+
+   private:
+    friend OpLog;
+    explicit Cursor(Segment& segment)
+        : segment_(&segment),
+          at_(segment.records.get()),
+          sequence_(segment.first_sequence) {}
+
+    Segment* segment_;
+    Op* at_;
+    uint64_t sequence_;
+  };
+
+  explicit OpLog(const Timeline& timeline);
+  ~OpLog();
+
+  // The rest is for the holder of the lock.
+
+  // At the oldest operation that is still stored.
+  Cursor Begin() const { return Cursor(*oldest_); }
+  // Null if it is not stored.
+  Op* Find(uint64_t sequence) const;
+
+  // Room for the next operation, whose `size` is a multiple of sizeof(Op).
+  Op& Reserve(size_t size) {
+    if (ABSL_PREDICT_FALSE(size + sizeof(Op) > room_)) AddSegment(size);
+    return *end_;
+  }
+  void Publish(size_t size) {
+    Op* op = std::exchange(end_, end_ + size / sizeof(Op));
+    room_ -= size;
+    end_->size_.store(0, std::memory_order_relaxed);
+    op->size_.store(size, std::memory_order_release);
+  }
+
+  // Frees finished segments beyond what an ordinary burst needs.
+  void Trim();
+
+ private:
+  static constexpr uint32_t kEndOfSegment = 1;
+
+  std::unique_ptr<Segment> NewSegment(size_t capacity);
+  bool OldestIsFinished() const;
+  std::unique_ptr<Segment> TakeOldest();
+  void AddSegment(size_t size);
+  void WriteInto(Segment& segment);
+
+  const Timeline& timeline_;
+  Op* end_ = nullptr;
+  size_t room_ = 0;
+  size_t total_capacity_ = 0;
+  std::unique_ptr<Segment> oldest_;
+  Segment* newest_ = nullptr;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_QUEUE_OP_LOG_H_

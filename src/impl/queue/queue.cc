@@ -1,0 +1,253 @@
+#include "impl/queue/queue.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "absl/strings/str_cat.h"
+#include "impl/base/log.h"
+#include "impl/base/process.h"
+#include "impl/base/text.h"
+#include "impl/op/transfer.h"
+#include "impl/sync/reaper.h"
+#include "impl/sync/wait.h"
+
+namespace se::impl {
+namespace {
+
+struct StreamIds {
+  std::atomic<uint64_t> last;
+};
+
+// The work goes on whatever becomes of an observer's records.
+template <typename Call>
+void Observe(Call call) {
+  CatchAll([&] {
+    call();
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+}  // namespace
+
+Queue::Queue(QueueOptions options, bool polled)
+    : Task(options.priority),
+      options_(std::move(options)),
+      timeline_(Timeline::Create(this, polled)),
+      log_(*timeline_),
+      cursor_(log_.Begin()) {
+  identity_.id = ++AcrossForks<StreamIds>().last;
+  identity_.name = options_.name.empty() ? absl::StrCat("stream ", identity_.id)
+                                         : options_.name;
+  identity_.device = device().name();
+  identity_.origin = timeline_->tail();
+  set_observer(options_.observer);
+}
+
+Queue::~Queue() {
+  // A former owner may still be on its way out of TryHoldFor.
+  { const std::lock_guard lock(hold_lock_); }
+  timeline_->DetachSource();
+  if (observer() != nullptr)
+    Observe([this] { observer()->OnStreamGone(identity_); });
+}
+
+void Queue::Destroy() {
+  Reaper::Get().Post(
+      [](void* self) { static_cast<Queue*>(self)->RefCounted::Destroy(); },
+      this);
+}
+
+void Queue::set_observer(Ref<Observer> observer) {
+  timeline_->set_observer(observer);
+  const std::lock_guard lock(lock_);
+  wants_times_ = observer && observer->WantsTimes();
+  std::swap(options_.observer, observer);
+}
+
+absl::Status Queue::WaitForRoom(std::unique_lock<SpinLock>& lock) {
+  const uint64_t bound = std::min(options_.max_pending, UINT64_MAX / 2);
+  const Deadline deadline(options_.enqueue_timeout_ns);
+  for (;;) {
+    room_until_ = timeline_->completed() + bound;
+    if (timeline_->submitted() < room_until_) return absl::OkStatus();
+    const Point room{timeline_.get(), timeline_->submitted() + 1 - bound};
+    lock.unlock();
+    const absl::Status status = WaitUntilReached(room, deadline);
+    if (!status.ok()) {
+      const std::string full =
+          absl::StrCat("stream ", Quote(identity_.name), " is at its bound of ",
+                       bound, " pending operations (max_pending)");
+      return (DetailsOf(status).flags & SE_ERROR_WAIT_EXPIRED) == 0
+                 ? Prefix(full, status)
+                 : absl::ResourceExhaustedError(
+                       absl::StrCat(full, ": ", status.message()));
+    }
+    lock.lock();
+  }
+}
+
+void Queue::TellSubmit(Op& op, uint64_t sequence, const OpRequest& request) {
+  Observe([&] {
+    observer()->OnSubmit(op.View(identity_, sequence), request.accesses);
+  });
+}
+
+void Queue::TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
+                       uint64_t end_ns) {
+  Observe([&] {
+    observer()->OnFinish(
+        op.View(identity_, sequence),
+        {ran, timeline_->StatusAt(sequence).ok(), start_ns, end_ns});
+  });
+}
+
+void Queue::Abort(const absl::Status& status) {
+  timeline_->Fail(status);
+  // The failure shows from the first operation that is skipped, and an idle
+  // queue has none.
+  if (timeline_->StatusAt(timeline_->submitted()).ok()) {
+    OpRequest request;
+    request.label = "abort";
+    Submit(request, MarkerOp{}, nullptr, Bound::kIgnore).IgnoreError();
+  }
+  const std::lock_guard lock(hold_lock_);
+  Timeline* const awaited = std::exchange(held_for_, {}).timeline;
+  if (awaited != nullptr && awaited->RemoveWaiter(*this)) pool().Post(*this);
+}
+
+void Queue::NoteLoss() {
+  if (timeline_->failed()) return;
+  std::string context = absl::StrCat(device().name(), " is lost");
+  if (const std::string oldest = DescribeOldest(); !oldest.empty()) {
+    absl::StrAppend(&context, ", with ",
+                    timeline_->submitted() - timeline_->completed(),
+                    " operations unfinished, from ", oldest);
+  }
+  timeline_->Fail(Prefix(context, device().LossStatus()));
+}
+
+void Queue::FailAsLost() {
+  NoteLoss();
+  Abort(timeline_->status());
+  timeline_->Interrupt();
+}
+
+absl::Status Queue::AwaitHandOver(uint64_t sequence, const Deadline& deadline) {
+  return Synchronize({&timeline(), sequence}, deadline);
+}
+
+std::string Queue::DescribeOldest() {
+  const std::lock_guard lock(lock_);
+  const uint64_t sequence = timeline_->completed() + 1;
+  Op* op = log_.Find(sequence);
+  return op == nullptr ? "" : Describe(op->View(identity_, sequence));
+}
+
+Point Queue::Awaited(uint64_t sequence) {
+  const std::lock_guard lock(hold_lock_);
+  return held_at_ <= sequence ? held_for_ : Point{};
+}
+
+void Queue::Nudge() {
+  {
+    const std::lock_guard lock(lock_);
+    nudged_ = std::exchange(active_, true);
+    if (nudged_) return;
+  }
+  AddRef();
+  OnActivated();
+}
+
+bool Queue::TryDeactivate() {
+  {
+    const std::lock_guard lock(lock_);
+    if (std::exchange(nudged_, false) || cursor_.Peek() != nullptr)
+      return false;
+    active_ = false;
+    log_.Trim();
+  }
+  DropRef();
+  return true;
+}
+
+bool Queue::TryHoldFor(Point point) {
+  // Under the lock, either Abort finds the waiter or this sees the failure.
+  const std::lock_guard lock(hold_lock_);
+  if (timeline_->failed()) return false;
+  held_for_ = point;
+  held_at_ = cursor_.sequence();
+  return point.timeline->AddWaiter(point.sequence, *this);
+}
+
+void Queue::OnReached() { Worker::PostOrHandOff(pool(), *this); }
+
+void Queue::FailAt(Op& op, uint64_t sequence, const absl::Status& status) {
+  const absl::Status failure = Prefix(
+      absl::StrCat(Describe(op.View(identity_, sequence)), " failed"), status);
+  if (timeline_->Fail(failure)) Log(LogLevel::kError, failure.message());
+  timeline_->MarkFailedAt(sequence);
+}
+
+void Queue::Inherit(Op& wait, uint64_t sequence) {
+  const auto& payload = wait.As<WaitOp>();
+  if (payload.order_only) return;
+  // As it is: the cause names its own operation, and a long chain of streams
+  // must not make a long message.
+  absl::Status status = payload.record.held.status();
+  if (status.ok()) return;
+  timeline_->Fail(std::move(status));
+  timeline_->MarkFailedAt(sequence);
+}
+
+void Queue::RunHere(Op& op, Worker& worker) {
+  try {
+    const absl::Status status = CatchAll([&] { return Execute(op, worker); });
+    if (ABSL_PREDICT_FALSE(!status.ok()))
+      FailAt(op, cursor_.sequence(), status);
+  } catch (...) {
+    // The next owner finds the queue failed, and finishes this as skipped.
+    FailAt(op, cursor_.sequence(), absl::CancelledError("it ended its thread"));
+    pool().Post(*this);
+    throw;
+  }
+}
+
+absl::Status Queue::Execute(Op& op, Worker& worker) {
+  switch (op.kind()) {
+    case OpKind::kHostFunction: {
+      const auto& call = op.As<HostFunctionOp>();
+      const OwnWorkScope own({{timeline_.get(), cursor_.sequence()}, true});
+      const auto may_stall = worker.MayStall();
+      return options_.client.Run([&call] {
+        ErrorBuffer<> error;
+        return error.ToStatus(call.function(call.user_data, error.get()));
+      });
+    }
+    case OpKind::kCopy:
+      return Transfer(op.As<CopyOp>(), nullptr);
+    case OpKind::kFill:
+      return Transfer(op.As<FillOp>(), nullptr);
+    case OpKind::kLaunch: {
+      const auto& launch = op.As<LaunchOp>();
+      if (launch.empty()) break;
+      // Here the kernel runs on the runtime's threads, so it is client code.
+      return launch.kernel->module().client().Run([&] {
+        return device().Launch(nullptr, launch.kernel->native(), launch.dims,
+                               launch.args);
+      });
+    }
+    case OpKind::kSection:
+      return op.As<SectionOp>().outcome;
+    case OpKind::kMarker:
+      if (const auto& marker = op.As<MarkerOp>().marker) {
+        marker->set_time_ns(NowNs());
+      }
+      break;
+    case OpKind::kWait:
+      Inherit(op, cursor_.sequence());
+      break;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace se::impl

@@ -1,0 +1,193 @@
+// The work of one stream, and the one path by which it gets there.
+#ifndef SE_IMPL_QUEUE_QUEUE_H_
+#define SE_IMPL_QUEUE_QUEUE_H_
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "impl/base/client.h"
+#include "impl/base/clock.h"
+#include "impl/base/ref.h"
+#include "impl/base/spin.h"
+#include "impl/base/worker_pool.h"
+#include "impl/driver/device.h"
+#include "impl/op/observer.h"
+#include "impl/op/op.h"
+#include "impl/op/request.h"
+#include "impl/queue/op_log.h"
+#include "impl/sync/timeline.h"
+
+namespace se::impl {
+
+struct QueueOptions {
+  Ref<Device> device;
+  WorkerPool& pool;
+  Client& client;
+  Ref<Observer> observer;
+  std::string name;  // empty: one is made from the id
+  int32_t priority;
+  uint64_t max_pending;
+  uint64_t enqueue_timeout_ns;
+};
+
+// Submitters append to the log under a lock. The one who finds the queue idle
+// activates it, and from then on it has exactly one owner, who takes operations
+// from the log: a thread, the pool's list of tasks, or a timeline that it waits
+// for. An active queue holds a reference to itself.
+//
+// Whoever drops the last other reference must have seen the work finish.
+class Queue : public Timeline::Source, protected Task, private Waiter {
+ public:
+  ~Queue() override;
+
+  Timeline& timeline() const { return *timeline_; }
+  const StreamIdentity& identity() const { return identity_; }
+  Device& device() const { return *options_.device; }
+  int32_t priority() const { return options_.priority; }
+  uint64_t max_pending() const { return options_.max_pending; }
+  Observer* observer() const { return options_.observer.get(); }  // or null
+  // Only for a drained queue to which nobody is submitting.
+  void set_observer(Ref<Observer> observer);
+
+  struct NoTail {
+    static constexpr size_t size = 0;
+    void operator()(auto& /*payload*/, std::byte* /*tail*/) const {}
+  };
+  // kIgnore is for the runtime's own operations, which must not wait or fail.
+  enum class Bound { kObey, kIgnore };
+
+  // Stamps the buffers, tells the observer and queues the operation. `tail`
+  // writes its `size` further bytes. The request's destructor is taken only on
+  // success. `*point`, unless null, gets the operation's.
+  template <typename Payload, typename Tail = NoTail>
+  absl::Status Submit(OpRequest& request, Payload payload,
+                      Point* point = nullptr, Bound bound = Bound::kObey,
+                      const Tail& tail = {});
+
+  // Fails the queue, and ends a wait that it is in.
+  void Abort(const absl::Status& status);
+  // The same for a lost device; it also wakes the threads that wait for it.
+  void FailAsLost();
+
+  // Null for a queue of the runtime's own.
+  virtual SE_DriverQueue* native() const { return nullptr; }
+  // Waits until the work up to `sequence` is out of the runtime's hands, and
+  // gives the failure so far.
+  virtual absl::Status AwaitHandOver(uint64_t sequence,
+                                     const Deadline& deadline);
+
+  std::string DescribeOldest() final;
+  Point Awaited(uint64_t sequence) final;
+
+ protected:
+  Queue(QueueOptions options, bool polled);
+
+  WorkerPool& pool() const { return options_.pool; }
+  bool wants_times() const { return wants_times_; }
+
+  // The calling thread has become the owner.
+  virtual void OnActivated() = 0;
+  // Makes the owner look again before it lets the queue go idle, or activates.
+  void Nudge();
+
+  // The rest is for the owner.
+
+  // Fails if there is more to do. On success the queue may be gone.
+  bool TryDeactivate();
+  // Gives the queue to `point`'s timeline, which posts it when that is reached.
+  // Fails if it is reached, or this queue has failed.
+  bool TryHoldFor(Point point);
+  // Whether operations are to be skipped.
+  bool HasFailed() {
+    if (ABSL_PREDICT_FALSE(device().lost())) NoteLoss();
+    return timeline_->failed();
+  }
+  // Does the operation at the cursor on this thread; a wait must be over. If
+  // client code ends the thread, the queue fails and is posted again.
+  void RunHere(Op& op, Worker& worker);
+  void FailAt(Op& op, uint64_t sequence, const absl::Status& status);
+  // Passes on the failure of a wait that is over.
+  void Inherit(Op& wait, uint64_t sequence);
+  // Tells the observer, and releases what the operation holds.
+  void Finish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
+              uint64_t end_ns) {
+    if (ABSL_PREDICT_FALSE(observer() != nullptr)) {
+      TellFinish(op, sequence, ran, start_ns, end_ns);
+    }
+    op.Release();
+  }
+
+  // The next operation for the owner.
+  OpLog::Cursor& cursor() { return cursor_; }
+
+ private:
+  void Destroy() final;
+  void OnReached() final;
+  absl::Status WaitForRoom(std::unique_lock<SpinLock>& lock);
+  void TellSubmit(Op& op, uint64_t sequence, const OpRequest& request);
+  void TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
+                  uint64_t end_ns);
+  absl::Status Execute(Op& op, Worker& worker);
+  void NoteLoss();
+
+  QueueOptions options_;
+  bool wants_times_ = false;
+  const Ref<Timeline> timeline_;
+  StreamIdentity identity_;
+
+  // The submitters' line.
+  alignas(kCacheLine) SpinLock lock_;
+  bool active_ = false;
+  bool nudged_ = false;
+  uint64_t room_until_ = 0;  // sequences up to this are within the bound
+  OpLog log_;
+
+  // The owner's line.
+  alignas(kCacheLine) OpLog::Cursor cursor_;
+  SpinLock hold_lock_;
+  Point held_for_;
+  uint64_t held_at_ = 0;
+};
+
+template <typename Payload, typename Tail>
+absl::Status Queue::Submit(OpRequest& request, Payload payload, Point* point,
+                           Bound bound, const Tail& tail) {
+  const size_t size = Op::SizeFor<Payload>(
+      tail.size, static_cast<bool>(request.destructor), request.label.size());
+  std::unique_lock lock(lock_);
+  if (ABSL_PREDICT_FALSE(timeline_->submitted() >= room_until_) &&
+      bound == Bound::kObey) {
+    SE_RETURN_IF_ERROR(WaitForRoom(lock));
+  }
+  const Point at{timeline_.get(), timeline_->submitted() + 1};
+  Op& op = log_.Reserve(size);
+  tail(op.Init(std::move(payload), tail.size,
+               std::move(request.destructor).Accept(options_.client),
+               request.label),
+       op.tail<Payload>());
+  for (const BufferAccess& access : request.accesses) access.buffer.Stamp(at);
+  Observer* const watcher = observer();
+  if (ABSL_PREDICT_FALSE(watcher != nullptr))
+    TellSubmit(op, at.sequence, request);
+  timeline_->set_submitted(at.sequence);
+  log_.Publish(size);
+  const bool activate = !std::exchange(active_, true);
+  lock.unlock();
+
+  if (activate) {
+    AddRef();
+    OnActivated();
+  }
+  if (ABSL_PREDICT_FALSE(watcher != nullptr) && !request.accesses.empty()) {
+    watcher->AfterSubmit();
+  }
+  if (point != nullptr) *point = at;
+  return absl::OkStatus();
+}
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_QUEUE_QUEUE_H_

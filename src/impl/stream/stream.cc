@@ -1,0 +1,172 @@
+#include "impl/stream/stream.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "impl/base/sized_struct.h"
+#include "impl/base/text.h"
+#include "impl/queue/native_queue.h"
+#include "impl/queue/worker_queue.h"
+#include "impl/sync/wait.h"
+
+namespace se::impl {
+namespace {
+
+constexpr uint64_t kDefaultMaxPending = 1 << 21;
+constexpr uint64_t kDefaultEnqueueTimeoutNs = 10 * kSecond;
+
+absl::StatusOr<QueueOptions> Prepare(StreamContext& context,
+                                     const SE_StreamOptions& options) {
+  SE_RETURN_IF_ERROR(CheckFlags(options.reserved, 0, "options.reserved"));
+  if (options.priority < SE_PRIORITY_LOW ||
+      options.priority > SE_PRIORITY_HIGH) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the priority is ", options.priority,
+                     "; it must be -1 (low), 0 (normal) or 1 (high)"));
+  }
+  SE_ASSIGN_OR_RETURN(const absl::string_view name, ReadLabel(options.name));
+  SE_RETURN_IF_ERROR(context.device().LossStatus());
+  SE_RETURN_IF_ERROR(context.pool().Start());
+  const auto or_else = [](uint64_t value, uint64_t fallback) {
+    return value != 0 ? value : fallback;
+  };
+  return QueueOptions{
+      .device = Ref<Device>::Share(&context.device()),
+      .pool = context.pool(),
+      .client = context.client(),
+      .observer = context.observer(),
+      .name = std::string(name),
+      .priority = options.priority,
+      .max_pending = or_else(options.max_pending, kDefaultMaxPending),
+      .enqueue_timeout_ns =
+          or_else(options.enqueue_timeout_ns, kDefaultEnqueueTimeoutNs)};
+}
+
+absl::Status CheckHasNativeQueues(const Device& device) {
+  if (device.Can(SE_CAN_NATIVE_QUEUES)) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat(device.name(), " has no native streams or events"));
+}
+
+struct LaunchTail {
+  void operator()(LaunchOp& launch, std::byte* tail) const {
+    request.WriteLaunchTail(args, launch, tail);
+  }
+
+  size_t size;
+  const OpRequest& request;
+  absl::Span<const SE_KernelArg> args;
+};
+
+}  // namespace
+
+absl::StatusOr<Ref<Queue>> Stream::CreateQueue(
+    StreamContext& context, const SE_StreamOptions& options) {
+  SE_ASSIGN_OR_RETURN(QueueOptions prepared, Prepare(context, options));
+  if (!context.device().Can(SE_CAN_NATIVE_QUEUES)) {
+    return Ref<Queue>(MakeRef<WorkerQueue>(std::move(prepared)));
+  }
+  SE_ASSIGN_OR_RETURN(Ref<Queue> queue,
+                      NativeQueue::Create(std::move(prepared)));
+  return queue;
+}
+
+absl::StatusOr<Ref<Stream>> Stream::Import(StreamContext& context, void* native,
+                                           absl::string_view name,
+                                           Destructor& destructor) {
+  SE_RETURN_IF_ERROR(CheckHasNativeQueues(context.device()));
+  SE_RETURN_IF_ERROR(CheckNotNull(native, "native_stream"));
+  SE_ASSIGN_OR_RETURN(QueueOptions prepared, Prepare(context, {}));
+  prepared.name = std::string(name);
+  SE_ASSIGN_OR_RETURN(const Ref<NativeQueue> queue,
+                      NativeQueue::Create(std::move(prepared), native));
+  auto stream = MakeRef<Stream>(Ref<StreamContext>::Share(&context), queue);
+  stream->has_foreign_work_ = true;
+  queue->Own(std::move(destructor).Accept(context.client()));
+  return stream;
+}
+
+Stream::Stream(Ref<StreamContext> context, Ref<Queue> queue,
+               std::unique_ptr<Loan> loan)
+    : context_(std::move(context)),
+      queue_(std::move(queue)),
+      loan_(std::move(loan)) {
+  context_->List(*queue_);
+}
+
+Stream::~Stream() {
+  EndOfWork().IgnoreError();  // so that teardown waits for foreign work too
+  context_->Unlist(*queue_);
+}
+
+absl::Status Stream::MarkNatively(Point* point, Ref<Marker>* marker,
+                                  Queue::Bound bound) {
+  auto made = MakeRef<Marker>(&queue_->device(), /*timed=*/false);
+  if (marker != nullptr) *marker = made;
+  OpRequest request;
+  return queue_->Submit(request, MarkerOp{std::move(made)}, point, bound);
+}
+
+absl::StatusOr<Point> Stream::EndOfWork() {
+  Point point = tail();
+  if (has_foreign_work_) {
+    SE_RETURN_IF_ERROR(
+        CatchAll([&] { return Mark(&point, nullptr, Queue::Bound::kIgnore); }));
+  }
+  return point;
+}
+
+absl::Status Stream::Synchronize(const Deadline& deadline) {
+  SE_RETURN_IF_ERROR(CheckNotOwnTimeline(queue_->timeline()));
+  SE_ASSIGN_OR_RETURN(const Point point, EndOfWork());
+  return impl::Synchronize(point, deadline);
+}
+
+absl::StatusOr<bool> Stream::Query() {
+  if (!has_foreign_work_) return impl::Query(tail());
+  // A new marker for each poll would never be seen to finish. So one serves
+  // until a poll has reported it, or other work has followed it.
+  uint64_t sequence = query_marker_;
+  if (sequence == 0 || sequence != tail().sequence) {
+    SE_ASSIGN_OR_RETURN(const Point point, EndOfWork());
+    query_marker_ = sequence = point.sequence;
+  }
+  absl::StatusOr<bool> done = impl::Query({&queue_->timeline(), sequence});
+  if (done.value_or(true)) query_marker_ = 0;
+  return done;
+}
+
+absl::Status Stream::Status() {
+  tail().Poll();
+  return queue_->timeline().status();
+}
+
+absl::Status Stream::Wait(OpRequest& request, Record record) {
+  const Point point = record.held.point();
+  const bool order_only = (request.flags & SE_OP_ORDER_ONLY) != 0;
+  return queue_->Submit(request, WaitOp{std::move(record), point, order_only});
+}
+
+absl::Status Stream::Launch(OpRequest& request, Kernel& kernel,
+                            const SE_LaunchDims& dims,
+                            absl::Span<const SE_KernelArg> args) {
+  absl::StatusOr<LaunchOp> launch =
+      request.Launch(queue_->device(), kernel, dims, args);
+  if (!launch.ok()) {
+    return Prefix(absl::StrCat("kernel ", Quote(kernel.name())),
+                  launch.status());
+  }
+  return queue_->Submit(
+      request, *std::move(launch), nullptr, Queue::Bound::kObey,
+      LaunchTail{OpRequest::LaunchTailSize(kernel, args), request, args});
+}
+
+absl::StatusOr<void*> Stream::Export() {
+  SE_RETURN_IF_ERROR(CheckHasNativeQueues(queue_->device()));
+  SE_ASSIGN_OR_RETURN(void* native,
+                      queue_->device().ExportQueue(queue_->native()));
+  has_foreign_work_ = true;
+  return native;
+}
+
+}  // namespace se::impl

@@ -1,0 +1,92 @@
+#include "impl/sync/callback.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "impl/base/recycled.h"
+#include "impl/base/sized_struct.h"
+#include "impl/sync/wait.h"
+#include "impl/sync/when_all.h"
+
+namespace se::impl {
+namespace {
+
+// Owns itself from Begin until it has run.
+class Callback final : public WhenAll, public Recycled<Callback>, private Task {
+ public:
+  Callback(absl::Span<const HeldPoint> points, WorkerPool& pool, Client& client,
+           SE_CallbackFn function, void* user_data, Destructor&& destructor)
+      : points_(points.begin(), points.end()),
+        pool_(pool),
+        client_(client),
+        function_(function),
+        user_data_(user_data),
+        destructor_(std::move(destructor).Accept(client)) {}
+
+ private:
+  size_t PointCount() const override { return points_.size(); }
+  Point PointAt(size_t index) const override { return points_[index].point(); }
+  void OnAllReached() override { Worker::PostOrHandOff(pool_, *this); }
+
+  void Run(Worker& worker) override {
+    const std::unique_ptr<Callback> self(this);
+    for (const HeldPoint& held : points_) {
+      const Point point = held.point();
+      if (point.timeline != nullptr)
+        point.timeline->NoteHostSync(point.sequence);
+    }
+    Point own = points_.size() == 1 ? PointAt(0) : Point{};
+    ++own.sequence;
+    const OwnWorkScope scope({own, /*holds_stream=*/false});
+    const auto may_stall = worker.MayStall();
+    client_.Notify([this] { Call(FirstFailure(points_)); });
+  }
+
+  void Call(const absl::Status& status) {
+    std::string message(status.message());
+    const ErrorDetails details = DetailsOf(status);
+    const SE_Error error{sizeof(SE_Error), message.data(), message.size() + 1,
+                         details.native_code, details.flags};
+    function_(user_data_, status.raw_code(), &error);
+  }
+
+  const absl::InlinedVector<HeldPoint, 1> points_;
+  WorkerPool& pool_;
+  Client& client_;
+  const SE_CallbackFn function_;
+  void* const user_data_;
+  const Destructor destructor_;
+};
+
+}  // namespace
+
+absl::Status FirstFailure(absl::Span<const HeldPoint> points) {
+  absl::Status first;
+  uint64_t first_ns = UINT64_MAX;
+  for (const HeldPoint& held : points) {
+    absl::Status status = held.status();
+    if (status.ok()) continue;
+    const uint64_t failed_ns = held.point().timeline->failed_ns();
+    if (failed_ns < first_ns) {
+      first = std::move(status);
+      first_ns = failed_ns;
+    }
+  }
+  return first;
+}
+
+absl::Status AddCallback(absl::Span<const HeldPoint> points, WorkerPool& pool,
+                         Client& client, SE_CallbackFn function,
+                         void* user_data, Destructor destructor) {
+  SE_RETURN_IF_ERROR(CheckNotNull(function, "callback"));
+  SE_RETURN_IF_ERROR(pool.Start());
+  std::make_unique<Callback>(points, pool, client, function, user_data,
+                             std::move(destructor))
+      .release()
+      ->Begin();
+  return absl::OkStatus();
+}
+
+}  // namespace se::impl

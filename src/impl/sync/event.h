@@ -1,0 +1,61 @@
+#ifndef SE_IMPL_SYNC_EVENT_H_
+#define SE_IMPL_SYNC_EVENT_H_
+
+#include <mutex>
+#include <utility>
+
+#include "impl/base/client.h"
+#include "impl/base/handle.h"
+#include "impl/base/ref.h"
+#include "impl/base/worker_pool.h"
+#include "impl/sync/marker.h"
+#include "impl/sync/timeline.h"
+
+namespace se::impl {
+
+// A stream's work up to some moment. The default is complete.
+struct Record {
+  HeldPoint held;
+  Ref<Marker> marker;  // on a native queue, so that the device can wait for it
+};
+
+// Holds the latest record. Waits take a copy, so a later one leaves them alone.
+class Event final : public RefCounted {
+ public:
+  static constexpr HandleKind kHandleKind = HandleKind::kEvent;
+
+  // `imported` is the foreign event that this one was made from, if any.
+  Event(Client& client, WorkerPool& pool, Ref<Marker> imported = nullptr)
+      : client_(client), pool_(pool), imported_(std::move(imported)) {}
+
+  // For its callbacks.
+  Client& client() const { return client_; }
+  WorkerPool& pool() const { return pool_; }
+
+  Record record() const {
+    const std::lock_guard lock(lock_);
+    return record_;
+  }
+
+  // The caller holds a reference to the point's timeline.
+  void Set(Point point, Ref<Marker> marker) {
+    HeldPoint former;  // dropped outside the lock
+    const std::lock_guard lock(lock_);
+    if (record_.held.point().timeline != point.timeline) {
+      former = std::move(record_.held);
+    }
+    record_.held.MoveTo(point);
+    std::swap(record_.marker, marker);
+  }
+
+ private:
+  Client& client_;
+  WorkerPool& pool_;
+  const Ref<Marker> imported_;
+  mutable SpinLock lock_;
+  Record record_;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_SYNC_EVENT_H_
