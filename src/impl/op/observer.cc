@@ -41,6 +41,9 @@ class Pair final : public Observer {
   void OnStreamGone(const StreamIdentity& stream) override {
     for (const auto& each : both_) each->OnStreamGone(stream);
   }
+  void ListEnds(std::vector<Point>& ends) override {
+    for (const auto& each : both_) each->ListEnds(ends);
+  }
   void OnHostAccess(const char* call,
                     absl::Span<const BufferAccess> accesses) override {
     for (const auto& each : both_) each->OnHostAccess(call, accesses);

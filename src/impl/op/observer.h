@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -69,6 +70,8 @@ struct ExecutionSpan {
   uint64_t id;
   absl::string_view label;
   const SE_Profile& profile;
+  // For an observer that several executors share, to take note only once.
+  std::vector<const RefCounted*>& told;
 };
 
 // Any thread may call any of these, several at once.
@@ -86,8 +89,13 @@ class Observer : public MemoryObserver {
   // In the stream's order, and before the operation's point is reached. Must
   // not run client code.
   virtual void OnFinish(const OpView& /*op*/, const OpOutcome& /*outcome*/) {}
-  // The stream has drained and is gone; its timeline may be reused afterwards.
+  // The stream has drained and is gone, or back in its pool; its timeline may
+  // be reused afterwards.
   virtual void OnStreamGone(const StreamIdentity& /*stream*/) {}
+
+  // Executor_SynchronizeAll covers streams that the executor has forgotten. So
+  // before it waits it asks for their ends, to pass to OnHostSync afterwards.
+  virtual void ListEnds(std::vector<Point>& /*ends*/) {}
 
   // A synchronous copy, by the entry `call`. Outside all locks.
   virtual void OnHostAccess(const char* /*call*/,

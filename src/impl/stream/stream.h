@@ -59,6 +59,9 @@ class Stream final : public RefCounted {
     return absl::OkStatus();
   }
 
+  // The tail, after a marker if the stream may hold foreign work.
+  absl::StatusOr<Point> EndOfWork();
+
   absl::Status Synchronize(const Deadline& deadline);
   absl::StatusOr<bool> Query();
   // The failure so far.
@@ -75,7 +78,6 @@ class Stream final : public RefCounted {
  private:
   absl::Status MarkNatively(Point* point, Ref<Marker>* marker,
                             Queue::Bound bound);
-  absl::StatusOr<Point> EndOfWork();
 
   const Ref<StreamContext> context_;
   const Ref<Queue> queue_;

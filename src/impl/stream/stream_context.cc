@@ -67,6 +67,8 @@ std::vector<Ref<Queue>> StreamContext::Queues() {
 }
 
 absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
+  std::vector<Point> observed_ends;
+  if (observer_) observer_->ListEnds(observed_ends);
   std::vector<HeldPoint> ends;
   for (const Ref<Queue>& queue : Queues()) {
     SE_RETURN_IF_ERROR(CheckNotOwnTimeline(queue->timeline()));
@@ -79,6 +81,7 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
     // Its worker may be just about to, and the flush must see what they post.
     end.point().timeline->FireWaiters();
   }
+  for (const Point end : observed_ends) observer_->OnHostSync(end);
   SE_RETURN_IF_ERROR(Reaper::Get().Flush(deadline));
   outcome.Update(device_->LossStatus());
   return outcome;

@@ -42,6 +42,8 @@ void Timeline::Destroy() {
     status_ = absl::OkStatus();
     failed_ = interrupted_ = false;
     failed_at_ = kNever;
+    // So that the next user's origin is not mistaken for this one's end.
+    completed_ = ++submitted_;
   }
   auto& spares = PerProcess<Spares>();
   const std::lock_guard lock(spares.lock);
