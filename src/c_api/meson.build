@@ -1,5 +1,6 @@
 c_api_sources = files(
   'event_api.cc',
+  'execution_api.cc',
   'executor_api.cc',
   'foreign_api.cc',
   'get_api.cc',

@@ -1,0 +1,5 @@
+impl_sources += files(
+  'trace.cc',
+  'trace_file.cc',
+  'trace_writer.cc',
+)

@@ -1,0 +1,145 @@
+#include "impl/checks/access_history.h"
+
+#include <algorithm>
+#include <functional>
+#include <iterator>
+#include <tuple>
+#include <utility>
+
+namespace se::impl {
+namespace {
+
+// Joins the pieces into which segments have cut each conflict.
+std::vector<Conflict> Merge(std::vector<Conflict> pieces) {
+  std::sort(pieces.begin(), pieces.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.actor->serial, a.writes, a.begin) <
+           std::tie(b.actor->serial, b.writes, b.begin);
+  });
+  std::vector<Conflict> merged;
+  for (Conflict& piece : pieces) {
+    if (!merged.empty() && merged.back().actor == piece.actor &&
+        merged.back().writes == piece.writes &&
+        merged.back().end == piece.begin) {
+      merged.back().end = piece.end;
+    } else {
+      merged.push_back(std::move(piece));
+    }
+  }
+  return merged;
+}
+
+// Only a call from inside a host function can be added after something that it
+// precedes. That never excuses touching a buffer before its allocation.
+bool RunsFirst(const Actor& actor, const Actor& recorded,
+               const HappensBefore& order) {
+  return actor.role == Actor::Role::kHostCall && actor.moment.track &&
+         recorded.role != Actor::Role::kAllocation &&
+         order.Precedes(actor.moment, recorded.moment);
+}
+
+}  // namespace
+
+std::vector<Conflict> AccessHistory::Add(
+    const std::shared_ptr<const Actor>& actor, bool writes, uint64_t begin,
+    uint64_t end, const HappensBefore& order) {
+  const Record record{actor, writes};
+  std::vector<Conflict> conflicts;
+  SplitAt(end);
+  auto segment = SplitAt(begin);
+  for (uint64_t offset = begin; offset < end;) {
+    if (segment == segments_.end() || segment->first > offset) {
+      const uint64_t gap_end =
+          segment == segments_.end() ? end : std::min(end, segment->first);
+      segment = segments_.emplace_hint(segment, offset, Segment{gap_end, {}});
+    }
+    AddTo(segment, record, order, conflicts);
+    offset = segment->second.end;
+    segment = Tidy(segment);
+  }
+  if (segment != segments_.end()) Tidy(segment);
+  if (record_count_ >= prune_at_) Prune(order);
+  return Merge(std::move(conflicts));
+}
+
+AccessHistory::Segments::iterator AccessHistory::SplitAt(uint64_t offset) {
+  const auto next = segments_.lower_bound(offset);
+  if (next == segments_.begin()) return next;
+  Segment& before = std::prev(next)->second;
+  if (before.end <= offset) return next;
+  const auto rest = segments_.emplace_hint(next, offset, before);
+  before.end = offset;
+  record_count_ += before.records.size();
+  return rest;
+}
+
+void AccessHistory::AddTo(Segments::iterator segment, const Record& record,
+                          const HappensBefore& order,
+                          std::vector<Conflict>& conflicts) {
+  const Actor& actor = *record.actor;
+  const bool on_track = actor.moment.track != nullptr;
+  // A plain host call is over before any later work, so it needs no record.
+  bool wanted = on_track;
+  decltype(Segment::records) kept;
+  for (const Record& old : segment->second.records) {
+    if (order.Settled(old.actor->moment)) continue;
+    if (on_track && order.Precedes(old.actor->moment, actor.moment)) {
+      if (record.writes || !old.writes) continue;
+      if (old.actor == record.actor) wanted = false;
+    } else if ((record.writes || old.writes) &&
+               !RunsFirst(actor, *old.actor, order)) {
+      conflicts.push_back(
+          {old.actor, old.writes, segment->first, segment->second.end});
+    }
+    kept.push_back(old);
+  }
+  if (wanted) kept.push_back(record);
+  record_count_ += kept.size() - segment->second.records.size();
+  segment->second.records = std::move(kept);
+}
+
+AccessHistory::Segments::iterator AccessHistory::Tidy(
+    Segments::iterator segment) {
+  if (segment->second.records.empty()) return segments_.erase(segment);
+  if (segment != segments_.begin()) {
+    Segment& before = std::prev(segment)->second;
+    if (before.end == segment->first &&
+        before.records == segment->second.records) {
+      before.end = segment->second.end;
+      record_count_ -= before.records.size();
+      return segments_.erase(segment);
+    }
+  }
+  return std::next(segment);
+}
+
+void AccessHistory::ForgetIf(const auto& predicate) {
+  for (auto segment = segments_.begin(); segment != segments_.end();
+       segment = Tidy(segment)) {
+    auto& records = segment->second.records;
+    const auto rest = std::remove_if(records.begin(), records.end(), predicate);
+    record_count_ -= records.end() - rest;
+    records.erase(rest, records.end());
+  }
+}
+
+void AccessHistory::Prune(const HappensBefore& order) {
+  ForgetIf([&](const Record& old) { return order.Settled(old.actor->moment); });
+  if (record_count_ >= 2 * kKeptRecords) {
+    std::vector<uint64_t> serials;
+    for (const auto& [begin, segment] : segments_) {
+      for (const Record& old : segment.records) {
+        serials.push_back(old.actor->serial);
+      }
+    }
+    const auto newest_to_go = serials.begin() + kKeptRecords;
+    std::nth_element(serials.begin(), newest_to_go, serials.end(),
+                     std::greater());
+    ForgetIf(
+        [&](const Record& old) { return old.actor->serial <= *newest_to_go; });
+  }
+  prune_at_ = std::max<size_t>(64, 2 * record_count_);
+  if (record_count_ <= kKeptRecords) return;
+  prune_at_ = std::max(2 * kKeptRecords, record_count_ + kKeptRecords / 2);
+}
+
+}  // namespace se::impl

@@ -1,0 +1,18 @@
+// SE_CHECK=races: finds accesses to a buffer that nothing orders. It looks at
+// what is enqueued, never at what has run, so timing does not change a finding.
+#ifndef SE_IMPL_CHECKS_RACE_DETECTOR_H_
+#define SE_IMPL_CHECKS_RACE_DETECTOR_H_
+
+#include "impl/base/ref.h"
+#include "impl/op/observer.h"
+#include "impl/sync/reporter.h"
+
+namespace se::impl {
+
+// An executor's way into the process's one detector, since buffers and events
+// cross executors. A race goes to the reporter that saw its second access.
+Ref<Observer> NewRaceObserver(Ref<Reporter> reporter);
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_CHECKS_RACE_DETECTOR_H_

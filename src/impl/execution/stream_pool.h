@@ -1,0 +1,108 @@
+// Lends streams, and takes them back once their work has finished.
+#ifndef SE_IMPL_EXECUTION_STREAM_POOL_H_
+#define SE_IMPL_EXECUTION_STREAM_POOL_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "impl/base/handle.h"
+#include "impl/base/ref.h"
+#include "impl/execution/profiler.h"
+#include "impl/queue/queue.h"
+#include "impl/stream/stream.h"
+#include "impl/stream/stream_context.h"
+#include "impl/sync/timeline.h"
+#include "se_c_api.h"
+
+namespace se::impl {
+
+class StreamPool;
+
+// One lending of a queue. It is returned when its Stream goes, and ends when
+// the queue has then drained. Thread-safe.
+class PoolLoan final : public RefCounted, private Waiter {
+ public:
+  // Null unless the stream is borrowed from a pool.
+  static Ref<PoolLoan> Of(const Stream& stream);
+
+  PoolLoan(Ref<StreamPool> pool, Ref<Queue> queue, Ref<Profiler> profiler);
+
+  Profiler& profiler() const { return *profiler_; }
+
+  // A loan is part of one execution at most. False if it is taken.
+  bool Claim() { return !claimed_.exchange(true); }
+  void Unclaim() { claimed_ = false; }
+
+  // Aborts the queue and fails `end`, a point of this loan, unless that is
+  // reached. It cannot hit the queue's next borrower.
+  void AbortUnlessReached(Point end, const absl::Status& status);
+
+  void Return();
+  // This happens by itself, but a moment after others can see the queue drain.
+  void EndIfDrained();
+
+ private:
+  friend StreamPool;
+
+  void OnReached() override;
+
+  const Ref<Profiler> profiler_;
+  std::atomic<bool> claimed_{false};
+
+  std::mutex mutex_;      // taken before the pool's
+  Ref<StreamPool> pool_;  // null once the loan has ended, as is queue_
+  Ref<Queue> queue_;
+  bool returned_ = false;
+  std::list<Ref<PoolLoan>>::iterator place_;  // among the draining, if returned
+};
+
+// Thread-safe. It lives on until its last loan has ended.
+class StreamPool final : public RefCounted {
+ public:
+  static constexpr HandleKind kHandleKind = HandleKind::kStreamPool;
+
+  static absl::StatusOr<Ref<StreamPool>> Create(
+      Ref<StreamContext> context, const SE_StreamPoolOptions& options);
+
+  StreamPool(Ref<StreamContext> context, std::string name, uint32_t max_idle,
+             bool timed);
+
+  absl::StatusOr<Ref<Stream>> Borrow(int32_t priority);
+  SE_StreamPoolStats Stats();
+
+ private:
+  friend PoolLoan;
+
+  // Of the draining loans, looks at the oldest `count`.
+  void EndDrainedLoans(size_t count);
+  Ref<Queue> TakeIdle(int32_t priority);
+  absl::StatusOr<Ref<Queue>> CreateQueue(int32_t priority);
+
+  // For a loan, under its lock:
+  void NoteReturned(PoolLoan& loan);
+  // Moves the loan's queue to the idle ones if it is wanted there.
+  void NoteEnded(PoolLoan& loan);
+
+  const Ref<StreamContext> context_;
+  const std::string name_;
+  const uint32_t max_idle_;
+  const bool timed_;
+  std::atomic<uint64_t> names_given_{0};
+
+  std::mutex mutex_;
+  std::array<std::vector<Ref<Queue>>, 3> idle_;  // by priority, low to high
+  std::list<Ref<PoolLoan>> draining_;            // the oldest first
+  uint64_t created_ = 0;
+  uint64_t borrowed_ = 0;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_EXECUTION_STREAM_POOL_H_

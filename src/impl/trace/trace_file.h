@@ -1,0 +1,76 @@
+// A file that holds a growing JSON array, and stays one if the process dies.
+//
+// The kernel may cut a killed process's write short, but only between pages.
+// So the file is its events, then spaces, then "]"; new events overwrite the
+// spaces, and none crosses the edge of a page unless it is longer than one.
+// The bracket moves when the spaces run out, and is absent for the instant
+// between two one-byte writes, which Chrome's format allows.
+#ifndef SE_IMPL_TRACE_TRACE_FILE_H_
+#define SE_IMPL_TRACE_TRACE_FILE_H_
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace se::impl {
+
+// Not thread-safe.
+class TraceFile {
+ public:
+  // What each event begins with. Events hold no other newline.
+  static constexpr absl::string_view kSeparator = ",\n";
+
+  // The same for all spellings of a path.
+  struct Id {
+    uint64_t device;
+    uint64_t inode;
+
+    friend bool operator==(const Id&, const Id&) = default;
+    friend auto operator<=>(const Id&, const Id&) = default;
+  };
+
+  // Creates the file if need be, but leaves its contents alone.
+  static absl::StatusOr<std::unique_ptr<TraceFile>> Open(
+      const std::string& path);
+
+  TraceFile(std::string path, int descriptor)
+      : path_(std::move(path)), descriptor_(descriptor) {}
+  TraceFile(const TraceFile&) = delete;
+  TraceFile& operator=(const TraceFile&) = delete;
+  ~TraceFile();
+
+  Id id() const { return id_; }
+
+  // Makes the file ours: continues it if this process began it, else begins it
+  // anew. False if it is in use by another, or was begun by a forked relative.
+  absl::StatusOr<bool> Claim();
+
+  // These two need a claim.
+  absl::Status Append(absl::string_view events);
+  // Drops the spaces. Appending can go on.
+  absl::Status Trim();
+
+ private:
+  absl::Status Reserve(uint64_t end);
+  absl::Status MoveBracket(uint64_t offset);
+  absl::Status Write(uint64_t offset, absl::string_view bytes);
+  std::string Read(uint64_t offset, size_t size) const;
+  absl::Status Error(int number) const;
+
+  const std::string path_;
+  const int descriptor_;
+  Id id_{};
+  bool regular_ = false;
+  bool locked_ = false;
+  uint64_t end_ = 0;      // of the events
+  uint64_t bracket_ = 0;  // the offset of the last byte
+  std::string pages_;     // kept for its capacity
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_TRACE_TRACE_FILE_H_
