@@ -1,0 +1,43 @@
+stub_helper = shared_library('stub_helper', 'stub_helper.c')
+
+stubs = []
+foreach file, macros : {
+  'good': ['-DSTUB_NAME="good"'],
+  'twin': ['-DSTUB_NAME="good"'],
+  'other': ['-DSTUB_NAME="other"'],
+  'broken': ['-DSTUB_NAME="broken"', '-DSTUB_FAILS_TO_START'],
+  'needy': ['-DSTUB_NAME="needy"', '-DSTUB_NEEDS_HELPER'],
+}
+  stubs += shared_module('stub_' + file, 'stub_driver.c',
+    c_args: macros,
+    include_directories: public_include,
+    link_with: file == 'needy' ? stub_helper : [],
+  )
+endforeach
+
+foreach version : ['1', '2']
+  stubs += shared_module('kernels_' + version, 'kernels.c',
+    c_args: '-DKERNELS_VERSION=' + version,
+    include_directories: public_include,
+  )
+endforeach
+
+test('driver',
+  executable('driver_test',
+    'cores_test.cc',
+    'device_test.cc',
+    'host_kernel_test.cc',
+    'host_memory_test.cc',
+    'loader_test.cc',
+    'settings_test.cc',
+    # The table has no way to show the runtime another /proc.
+    '../../src/impl/base/cores.cc',
+    '../../src/impl/base/process.cc',
+    cpp_args: '-DBUILT_FOLDER="@0@"'.format(meson.current_build_dir()),
+    include_directories: include_directories('../../src'),
+    dependencies: [test_support_dep, mock_driver_dep, absl_dep],
+    override_options: test_options,
+  ),
+  env: test_env, depends: [se_runtime_lib, stubs],
+  protocol: 'gtest', timeout: 300,
+)

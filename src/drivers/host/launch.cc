@@ -145,13 +145,8 @@ class Grid {
 SE_Code RunKernel(const SE_DriverParams& runtime, const Kernel& kernel,
                   const SE_LaunchDims& dims,
                   absl::Span<const SE_DriverArg> args, SE_Error* error) {
-  uint64_t count = uint64_t{dims.groups[0]} * dims.groups[1];
-  if (__builtin_mul_overflow(count, dims.groups[2], &count)) {
-    std::snprintf(error->message, error->message_capacity,
-                  "a grid of %u x %u x %u has 2^64 workgroups or more",
-                  dims.groups[0], dims.groups[1], dims.groups[2]);
-    return SE_INVALID_ARGUMENT;
-  }
+  const uint64_t count =
+      uint64_t{dims.groups[0]} * dims.groups[1] * dims.groups[2];
   Grid grid(kernel, dims, args, error);
   if (count == 1) {
     Grid::Run(&grid, 0, 1);
