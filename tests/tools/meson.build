@@ -16,7 +16,7 @@ pytest_env = test_env + {
 }
 
 foreach name : ['abi_header', 'abi_ledger', 'abi_library', 'count_tests',
-                'layers']
+                'install', 'layers', 'mixed_toolchains']
   if pytest.found()
     test(name, pytest,
       args: ['-q', '-rs', '-p', 'no:cacheprovider', files(name + '_test.py')],
