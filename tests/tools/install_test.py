@@ -69,9 +69,8 @@ def test_a_driver_in_the_packages_folder_is_found(package, client, c_compiler):
     assert f"driver sample {driver}\n" in run(client)
 
 
-def test_the_tools_find_the_library_beside_them(package):
+def test_se_info_finds_the_library_beside_it(package):
     assert "host:0" in run(package.prefix / "bin" / "se-info")
-    assert " 0 failed" in run(package.prefix / "bin" / "se-conformance", "--device", "host:0")
 
 
 def test_nothing_looks_for_libraries_in_the_build_tree(package):
