@@ -1,0 +1,13 @@
+bench_harness_dep = declare_dependency(
+  link_with: static_library('bench_harness', 'harness.cc',
+    cpp_args: '-DSE_BUILT_LIBRARY="@0@"'.format(se_runtime_lib.full_path()),
+    dependencies: [se_c_api_dep, benchmark_dep],
+  ),
+  dependencies: [se_c_api_dep, benchmark_dep, threads_dep],
+)
+
+benchmark('stream',
+  executable('stream_bench', 'stream_bench.cc',
+             dependencies: bench_harness_dep),
+  depends: se_runtime_lib, timeout: 300)
+

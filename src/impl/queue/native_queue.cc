@@ -211,6 +211,7 @@ void NativeQueue::MarkProgress() {
     }
     marker = MakeRef<Marker>(&device(), false);
     if (const absl::Status status = Record(*marker); !status.ok()) {
+      NoteIfLost();
       timeline().Fail(Prefix(absl::StrCat("cannot follow the work of stream ",
                                           Quote(identity().name)),
                              status));
@@ -259,7 +260,7 @@ bool NativeQueue::HasFinished(Mark& mark) {
   if (mark.end) done = device().QueryEvent(mark.end->native());
   if (done.ok() && !*done) return false;
   if (device().lost() && (mark.end || HasFailed())) {
-    HasFailed();
+    NoteIfLost();
     timeline().MarkFailedAt(first);
   } else if (!done.ok()) {
     // The device says only that something since the last mark went wrong.

@@ -100,9 +100,13 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   // Gives the queue to `point`'s timeline, which posts it when that is reached.
   // Fails if it is reached, or this queue has failed.
   bool TryHoldFor(Point point);
+  // Fails the queue, naming its unfinished work, if the device is lost.
+  void NoteIfLost() {
+    if (ABSL_PREDICT_FALSE(device().lost())) NoteLoss();
+  }
   // Whether operations are to be skipped.
   bool HasFailed() {
-    if (ABSL_PREDICT_FALSE(device().lost())) NoteLoss();
+    NoteIfLost();
     return timeline_->failed();
   }
   // Does the operation at the cursor on this thread; a wait must be over. If
