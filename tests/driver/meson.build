@@ -22,6 +22,13 @@ foreach version : ['1', '2']
   )
 endforeach
 
+# These tests count drivers, so they use a library that has none beside it.
+lone_runtime = custom_target('lone_runtime',
+  input: se_runtime_lib,
+  output: 'libse_runtime.so.1',
+  command: ['cp', '--remove-destination', '@INPUT@', '@OUTPUT@'],
+)
+
 test('driver',
   executable('driver_test',
     'cores_test.cc',
@@ -38,6 +45,7 @@ test('driver',
     dependencies: [test_support_dep, mock_driver_dep, absl_dep],
     override_options: test_options,
   ),
-  env: test_env, depends: [se_runtime_lib, stubs],
+  env: test_env + {'SE_RUNTIME_LIBRARY': lone_runtime.full_path()},
+  depends: [lone_runtime, stubs],
   protocol: 'gtest', timeout: 300,
 )

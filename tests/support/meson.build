@@ -1,5 +1,9 @@
 # Tests are clients: they load the library that SE_RUNTIME_LIBRARY names.
-test_env = {'SE_RUNTIME_LIBRARY': se_runtime_lib.full_path()}
+test_env = {
+  'SE_RUNTIME_LIBRARY': se_runtime_lib.full_path(),
+  # A folder with no ICD in it: the machine's OpenCL devices stay out of tests.
+  'OCL_ICD_VENDORS': meson.current_source_dir(),
+}
 
 # Tests measure nothing, and compile much faster unoptimised.
 test_options = ['optimization=0']
