@@ -24,4 +24,6 @@ import('pkgconfig').generate(se_runtime_lib,
   variables: 'driverdir=${libdir}/se/drivers',
 )
 
+subdir('drivers/opencl')
+subdir('se/drivers')
 subdir('wrappers')

@@ -1,0 +1,134 @@
+#include "buffer.h"
+
+#include <string>
+
+namespace se::opencl {
+namespace {
+
+// Of one cl_mem. At the limit all are dropped, and those in use come back.
+constexpr size_t kMaxSubBuffers = 256;
+
+Owned<cl_mem> NewBuffer(const SE_DriverDevice& device, cl_mem_flags flags,
+                        uint64_t size) {
+  return Owned<cl_mem>(SE_CL_MAKE(CreateBuffer, device.context.get(),
+                                  CL_MEM_READ_WRITE | flags, size, nullptr));
+}
+
+// OpenCL may put an allocation off until its first use, where a failure would
+// fail a stream. Here the allocator can still trim and try again.
+void Commit(const SE_DriverDevice& device, cl_mem buffer) {
+  cl_event event = nullptr;
+  SE_CL(EnqueueMigrateMemObjects, device.service_queue.get(), 1, &buffer,
+        CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, &event);
+  Await(event);
+}
+
+}  // namespace
+
+void Allocate(SE_DriverDevice* device, uint64_t size, uint64_t /*alignment*/,
+              SE_DriverMemory** memory) {
+  const SE_DeviceInfo& info = device->facts->info;
+  const uint64_t used = device->allocated_bytes.fetch_add(size);
+  try {
+    // An implementation on the processor would overcommit instead.
+    if (used + size > info.memory_size) {
+      throw Error{SE_RESOURCE_EXHAUSTED,
+                  std::to_string(used) + " of the device's " +
+                      std::to_string(info.memory_size) + " bytes are in use"};
+    }
+    Owned<cl_mem> buffer = NewBuffer(*device, 0, size);
+    Commit(*device, buffer.get());
+    *memory =
+        std::make_unique<SE_DriverMemory>(std::move(buffer), info.alignment)
+            .release();
+  } catch (...) {
+    device->allocated_bytes -= size;
+    throw;
+  }
+}
+
+void Deallocate(SE_DriverDevice* device, SE_DriverMemory* memory,
+                uint64_t size) {
+  std::default_delete<SE_DriverMemory>()(memory);
+  device->allocated_bytes -= size;
+}
+
+void ImportMemory(SE_DriverDevice* device, void* native, uint64_t size,
+                  SE_DriverMemory** memory) {
+  const auto buffer = static_cast<cl_mem>(native);
+  CheckContext(*device,
+               SE_CL_INFO(cl_context, GetMemObjectInfo, buffer, CL_MEM_CONTEXT),
+               "cl_mem");
+  if (SE_CL_INFO(cl_mem_object_type, GetMemObjectInfo, buffer, CL_MEM_TYPE) !=
+      CL_MEM_OBJECT_BUFFER) {
+    throw Error{SE_INVALID_ARGUMENT, "the cl_mem is not a buffer"};
+  }
+  const auto held = SE_CL_INFO(size_t, GetMemObjectInfo, buffer, CL_MEM_SIZE);
+  if (size > held) {
+    throw Error{SE_OUT_OF_RANGE,
+                "the import ends at byte " + std::to_string(size) +
+                    ", but the cl_mem has " + std::to_string(held) + " bytes"};
+  }
+  SE_CL(RetainMemObject, buffer);
+  *memory = std::make_unique<SE_DriverMemory>(Owned<cl_mem>(buffer),
+                                              device->facts->info.alignment)
+                .release();
+}
+
+// OpenCL cannot pin given memory, but the mapping of such a buffer is pinned.
+void AllocatePinned(SE_DriverDevice* device, uint64_t size, void** address) {
+  Owned<cl_mem> buffer = NewBuffer(*device, CL_MEM_ALLOC_HOST_PTR, size);
+  *address = SE_CL_MAKE(EnqueueMapBuffer, device->service_queue.get(),
+                        buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                        size, 0, nullptr, nullptr);
+  const std::lock_guard lock(device->pinned_mutex);
+  device->pinned[*address] = std::move(buffer);
+}
+
+void DeallocatePinned(SE_DriverDevice* device, void* address,
+                      uint64_t /*size*/) {
+  std::unique_lock lock(device->pinned_mutex);
+  const auto entry = device->pinned.extract(address);
+  lock.unlock();
+  cl_command_queue queue = device->service_queue.get();
+  Cl().EnqueueUnmapMemObject(queue, entry.mapped().get(), address, 0, nullptr,
+                             nullptr);
+  Cl().Finish(queue);
+}
+
+}  // namespace se::opencl
+
+SE_DriverMemory::SE_DriverMemory(se::opencl::Owned<cl_mem> native,
+                                 uint64_t alignment)
+    : native_(std::move(native)),
+      alignment_(alignment),
+      size_(SE_CL_INFO(size_t, GetMemObjectInfo, native_.get(), CL_MEM_SIZE)),
+      parent_(SE_CL_INFO(cl_mem, GetMemObjectInfo, native_.get(),
+                         CL_MEM_ASSOCIATED_MEMOBJECT)) {
+  if (parent_ == nullptr) {
+    parent_ = native_.get();
+  } else {
+    offset_in_parent_ =
+        SE_CL_INFO(size_t, GetMemObjectInfo, native_.get(), CL_MEM_OFFSET);
+  }
+}
+
+se::opencl::View SE_DriverMemory::ViewOf(uint64_t offset, uint64_t size) {
+  const size_t lead = offset & (alignment_ - 1);
+  const Range range(offset - lead, lead + size);
+  if (range.second == size_) return {native_, lead};
+
+  const std::lock_guard lock(mutex_);
+  if (const auto found = sub_buffers_.find(range);
+      found != sub_buffers_.end()) {
+    return {found->second, lead};
+  }
+  // OpenCL keeps a released buffer until its commands have finished.
+  if (sub_buffers_.size() == se::opencl::kMaxSubBuffers) sub_buffers_.clear();
+  const cl_buffer_region region = {offset_in_parent_ + range.first,
+                                   range.second};
+  se::opencl::Owned<cl_mem> sub_buffer(SE_CL_MAKE(
+      CreateSubBuffer, parent_, 0, CL_BUFFER_CREATE_TYPE_REGION, &region));
+  return {sub_buffers_.emplace(range, std::move(sub_buffer)).first->second,
+          lead};
+}

@@ -1,0 +1,67 @@
+// Device memory and pinned memory.
+#ifndef SE_DRIVERS_OPENCL_BUFFER_H_
+#define SE_DRIVERS_OPENCL_BUFFER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "device.h"
+
+namespace se::opencl {
+
+// An OpenCL buffer that holds some range, and where in it that range starts.
+struct View {
+  std::shared_ptr<_cl_mem> buffer;
+  size_t offset = 0;
+};
+
+}  // namespace se::opencl
+
+// A cl_mem, of which the runtime's pool may have made many buffers.
+//
+// Commands reach it through sub-buffers. Kernels have to, as their arguments
+// take no offset. Copies do too, because OpenCL leaves it undefined to write a
+// buffer while another queue uses one of its sub-buffers.
+struct SE_DriverMemory {
+ public:
+  // Takes a buffer or a sub-buffer. alignment is the device's.
+  SE_DriverMemory(se::opencl::Owned<cl_mem> native, uint64_t alignment);
+
+  cl_mem native() const { return native_.get(); }
+
+  // The smallest view of a range. Its offset is zero if the range's is aligned.
+  // Any thread may call it.
+  se::opencl::View ViewOf(uint64_t offset, uint64_t size);
+
+ private:
+  using Range = std::pair<size_t, size_t>;  // start and size
+
+  const std::shared_ptr<_cl_mem> native_;
+  const uint64_t alignment_;
+  const size_t size_;
+  // Sub-buffers do not nest, so those of a sub-buffer are cut from its parent.
+  cl_mem parent_;
+  size_t offset_in_parent_ = 0;
+
+  std::mutex mutex_;
+  std::map<Range, std::shared_ptr<_cl_mem>> sub_buffers_;
+};
+
+namespace se::opencl {
+
+void Allocate(SE_DriverDevice* device, uint64_t size, uint64_t alignment,
+              SE_DriverMemory** memory);
+void Deallocate(SE_DriverDevice* device, SE_DriverMemory* memory,
+                uint64_t size);
+void ImportMemory(SE_DriverDevice* device, void* native, uint64_t size,
+                  SE_DriverMemory** memory);
+
+void AllocatePinned(SE_DriverDevice* device, uint64_t size, void** address);
+void DeallocatePinned(SE_DriverDevice* device, void* address, uint64_t size);
+
+}  // namespace se::opencl
+
+#endif  // SE_DRIVERS_OPENCL_BUFFER_H_

@@ -1,0 +1,230 @@
+#include "kernel.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "queue.h"
+
+namespace se::opencl {
+namespace {
+
+// Without warnings, the start of a long log is about what went wrong.
+constexpr const char* kBuildOptions = "-cl-kernel-arg-info -w";
+
+cl_program Native(SE_DriverModule* module) {
+  return reinterpret_cast<cl_program>(module);
+}
+
+// The text without a byte-order mark, final NULs or the CR of a CRLF.
+std::string CleanSource(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  while (text.ends_with('\0')) text.remove_suffix(1);
+  if (const size_t at = text.find('\0'); at != std::string_view::npos) {
+    throw Error{SE_INVALID_ARGUMENT,
+                "the module is not OpenCL C source in UTF-8: byte " +
+                    std::to_string(at) + " is NUL"};
+  }
+  if (text.starts_with(kByteOrderMark)) {
+    text.remove_prefix(kByteOrderMark.size());
+  }
+  if (text.empty()) throw Error{SE_INVALID_ARGUMENT, "the module is empty"};
+  std::string source;
+  source.reserve(text.size());
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (!text.starts_with("\r\n")) source += text.front();
+  }
+  return source;
+}
+
+// Of a built-in scalar or vector type, such as "uint" or "float4"; else 0.
+uint32_t SizeOfType(std::string_view type) {
+  constexpr std::pair<std::string_view, uint32_t> kScalars[] = {
+      {"char", 1}, {"uchar", 1}, {"short", 2}, {"ushort", 2},
+      {"half", 2}, {"int", 4},   {"uint", 4},  {"float", 4},
+      {"long", 8}, {"ulong", 8}, {"double", 8}};
+  constexpr std::pair<std::string_view, uint32_t> kLanes[] = {
+      {"", 1}, {"2", 2}, {"3", 4}, {"4", 4}, {"8", 8}, {"16", 16}};
+  for (const auto& [scalar, size] : kScalars) {
+    if (!type.starts_with(scalar)) continue;
+    for (const auto& [suffix, lanes] : kLanes) {
+      if (type.substr(scalar.size()) == suffix) return size * lanes;
+    }
+  }
+  return 0;
+}
+
+SE_KernelParam DescribeParam(cl_kernel kernel, cl_uint index) {
+  const auto type = SE_CL_INFO(std::string, GetKernelArgInfo, kernel, index,
+                               CL_KERNEL_ARG_TYPE_NAME);
+  if (type == "sampler_t" ||
+      SE_CL_INFO(cl_kernel_arg_access_qualifier, GetKernelArgInfo, kernel,
+                 index,
+                 CL_KERNEL_ARG_ACCESS_QUALIFIER) != CL_KERNEL_ARG_ACCESS_NONE) {
+    throw Error{SE_UNIMPLEMENTED,
+                "parameter " + std::to_string(index) + " is of type " + type +
+                    "; only buffers, local memory and scalars can be passed"};
+  }
+  switch (SE_CL_INFO(cl_kernel_arg_address_qualifier, GetKernelArgInfo, kernel,
+                     index, CL_KERNEL_ARG_ADDRESS_QUALIFIER)) {
+    case CL_KERNEL_ARG_ADDRESS_GLOBAL:
+    case CL_KERNEL_ARG_ADDRESS_CONSTANT:
+      return {SE_ARG_BUFFER, sizeof(cl_mem)};
+    case CL_KERNEL_ARG_ADDRESS_LOCAL:
+      return {SE_ARG_LOCAL, 0};
+    default:
+      return {SE_ARG_SCALAR, SizeOfType(type)};
+  }
+}
+
+// Gives false if the implementation tells only how many there are.
+bool DescribeParams(SE_DriverKernel& kernel) {
+  cl_kernel native = kernel.native.get();
+  kernel.params.resize(
+      SE_CL_INFO(cl_uint, GetKernelInfo, native, CL_KERNEL_NUM_ARGS));
+  try {
+    for (cl_uint index = 0; index < kernel.params.size(); ++index) {
+      kernel.params[index] = DescribeParam(native, index);
+    }
+  } catch (const Error& error) {
+    if (error.native_code == CL_KERNEL_ARG_INFO_NOT_AVAILABLE) return false;
+    throw;
+  }
+  return true;
+}
+
+std::string Shape(const std::array<size_t, 3>& sizes) {
+  return std::to_string(sizes[0]) + " x " + std::to_string(sizes[1]) + " x " +
+         std::to_string(sizes[2]);
+}
+
+void SetArg(SE_DriverKernel& kernel, cl_uint index, const SE_DriverArg& arg) {
+  cl_mem buffer = nullptr;
+  size_t size = arg.size;
+  const void* value = arg.kind == SE_ARG_SCALAR ? arg.data : nullptr;
+  if (arg.kind == SE_ARG_BUFFER) {
+    if (arg.memory != nullptr) {
+      kernel.views.push_back(arg.memory->ViewOf(arg.offset, arg.size));
+      buffer = kernel.views.back().buffer.get();
+    }
+    size = sizeof(buffer);
+    value = &buffer;
+  }
+  const cl_int code =
+      Cl().SetKernelArg(kernel.native.get(), index, size, value);
+  if (code != CL_SUCCESS) {
+    throw NativeError(code, "clSetKernelArg for argument " +
+                                std::to_string(index) + " (" +
+                                std::to_string(arg.size) + " bytes)");
+  }
+}
+
+}  // namespace
+
+void LoadModule(SE_DriverDevice* device, const char* /*format*/,
+                const void* data, uint64_t size, SE_DriverModule** module) {
+  const std::string source =
+      CleanSource({static_cast<const char*>(data), size});
+  const char* text = source.c_str();
+  Owned<cl_program> program(SE_CL_MAKE(
+      CreateProgramWithSource, device->context.get(), 1, &text, nullptr));
+  cl_device_id id = device->facts->id;
+  const cl_int code =
+      Cl().BuildProgram(program.get(), 1, &id, kBuildOptions, nullptr, nullptr);
+  if (code == CL_BUILD_PROGRAM_FAILURE) {
+    std::string log = SE_CL_INFO(std::string, GetProgramBuildInfo,
+                                 program.get(), id, CL_PROGRAM_BUILD_LOG);
+    log.erase(log.find_last_not_of('\n') + 1);
+    throw Error{SE_INVALID_ARGUMENT,
+                "the OpenCL C source does not compile:\n" + log, code};
+  }
+  Check(code, "clBuildProgram");
+  *module = reinterpret_cast<SE_DriverModule*>(program.release());
+}
+
+void UnloadModule(SE_DriverDevice* /*device*/, SE_DriverModule* module) {
+  Cl().ReleaseProgram(Native(module));
+}
+
+void GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
+               const char* name, SE_DriverKernel** kernel,
+               SE_KernelInfo* info) {
+  auto found = std::make_unique<SE_DriverKernel>();
+  cl_int code = CL_SUCCESS;
+  found->native.reset(Cl().CreateKernel(Native(module), name, &code));
+  if (code == CL_INVALID_KERNEL_NAME) {
+    const auto names = SE_CL_INFO(std::string, GetProgramInfo, Native(module),
+                                  CL_PROGRAM_KERNEL_NAMES);
+    throw Error{SE_NOT_FOUND,
+                "the module has no such kernel; it has " +
+                    (names.empty() ? "none" : names),
+                code};
+  }
+  Check(code, "clCreateKernel");
+
+  SE_KernelInfo full{};
+  full.struct_size = info->struct_size;
+  if (DescribeParams(*found)) {
+    full.flags = SE_KERNEL_PARAMS_KNOWN;
+    full.params = found->params.data();
+    full.param_count = found->params.size();
+  }
+  cl_kernel native = found->native.get();
+  const DeviceFacts& facts = *device->facts;
+  found->required_group_size =
+      SE_CL_INFO(decltype(found->required_group_size), GetKernelWorkGroupInfo,
+                 native, facts.id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
+  full.buffer_alignment = facts.info.alignment;
+  full.max_group_items = SE_CL_INFO(size_t, GetKernelWorkGroupInfo, native,
+                                    facts.id, CL_KERNEL_WORK_GROUP_SIZE);
+  const uint64_t local = facts.info.max_local_memory;
+  const auto taken = SE_CL_INFO(cl_ulong, GetKernelWorkGroupInfo, native,
+                                facts.id, CL_KERNEL_LOCAL_MEM_SIZE);
+  if (taken > local) {
+    throw Error{SE_RESOURCE_EXHAUSTED,
+                "the kernel declares " + std::to_string(taken) +
+                    " bytes of local memory; the device has " +
+                    std::to_string(local)};
+  }
+  // Zero would stand for all that the device has.
+  full.max_local_memory = std::max<uint64_t>(local - taken, 1);
+  std::memcpy(info, &full, std::min<uint64_t>(sizeof(full), info->struct_size));
+  *kernel = found.release();
+}
+
+void Launch(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
+            SE_DriverKernel* kernel, const SE_LaunchDims* dims,
+            const SE_DriverArg* args, uint32_t arg_count) {
+  // OpenCL would take the missing ones from the launch before.
+  if (arg_count != kernel->params.size()) {
+    throw Error{SE_INVALID_ARGUMENT,
+                "the kernel takes " + std::to_string(kernel->params.size()) +
+                    " arguments, but got " + std::to_string(arg_count)};
+  }
+  std::array<size_t, 3> group_size{};
+  std::array<size_t, 3> items{};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    group_size[axis] = dims->group_size[axis];
+    items[axis] = group_size[axis] * dims->groups[axis];
+  }
+  const std::array<size_t, 3>& required = kernel->required_group_size;
+  if (required[0] != 0 && required != group_size) {
+    throw Error{SE_INVALID_ARGUMENT, "the kernel requires groups of " +
+                                         Shape(required) + " items, not " +
+                                         Shape(group_size)};
+  }
+  {
+    const std::lock_guard lock(kernel->mutex);
+    const auto clear = [](std::vector<View>* views) { views->clear(); };
+    const std::unique_ptr<std::vector<View>, decltype(clear)> at_exit(
+        &kernel->views);
+    for (uint32_t i = 0; i < arg_count; ++i) SetArg(*kernel, i, args[i]);
+    SE_CL(EnqueueNDRangeKernel, queue->native.get(), kernel->native.get(),
+          dims->rank, nullptr, items.data(), group_size.data(), 0, nullptr,
+          nullptr);
+  }
+  SE_CL(Flush, queue->native.get());
+}
+
+}  // namespace se::opencl

@@ -1,0 +1,182 @@
+#include "queue.h"
+
+#include <algorithm>
+
+#include "buffer.h"
+
+namespace se::opencl {
+namespace {
+
+cl_event Native(SE_DriverEvent* event) {
+  return reinterpret_cast<cl_event>(event);
+}
+
+cl_int StatusOf(cl_event event) {
+  return SE_CL_INFO(cl_int, GetEventInfo, event,
+                    CL_EVENT_COMMAND_EXECUTION_STATUS);
+}
+
+// Runs enqueue(queue, event). OpenCL need not start a command before a flush.
+template <typename Enqueue>
+void Submit(SE_DriverDevice* device, SE_DriverQueue* queue, Enqueue enqueue) {
+  if (queue != nullptr) {
+    enqueue(queue->native.get(), nullptr);
+    SE_CL(Flush, queue->native.get());
+    return;
+  }
+  // Even a blocking write may return before its bytes have arrived.
+  cl_event event = nullptr;
+  enqueue(device->service_queue.get(), &event);
+  Await(event);
+}
+
+// after may be null.
+Owned<cl_event> Mark(cl_command_queue queue, cl_event after) {
+  cl_event event = nullptr;
+  SE_CL(EnqueueMarkerWithWaitList, queue, after != nullptr ? 1 : 0,
+        after != nullptr ? &after : nullptr, &event);
+  Owned<cl_event> marker(event);
+  SE_CL(Flush, queue);
+  return marker;
+}
+
+}  // namespace
+
+// OpenCL 1.2 has no priorities.
+void CreateQueue(SE_DriverDevice* device, int32_t /*priority*/,
+                 SE_DriverQueue** queue) {
+  auto created = std::make_unique<SE_DriverQueue>();
+  created->native = NewQueue(*device, CL_QUEUE_PROFILING_ENABLE);
+  *queue = created.release();
+}
+
+void ImportQueue(SE_DriverDevice* device, void* native,
+                 SE_DriverQueue** queue) {
+  const auto theirs = static_cast<cl_command_queue>(native);
+  CheckContext(
+      *device,
+      SE_CL_INFO(cl_context, GetCommandQueueInfo, theirs, CL_QUEUE_CONTEXT),
+      "cl_command_queue");
+  const auto properties =
+      SE_CL_INFO(cl_command_queue_properties, GetCommandQueueInfo, theirs,
+                 CL_QUEUE_PROPERTIES);
+  if ((properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0) {
+    throw Error{SE_INVALID_ARGUMENT,
+                "the cl_command_queue is out of order, and a stream is not"};
+  }
+  auto imported = std::make_unique<SE_DriverQueue>();
+  if ((properties & CL_QUEUE_PROFILING_ENABLE) == 0) {
+    imported->clock = NewQueue(*device, CL_QUEUE_PROFILING_ENABLE);
+  }
+  SE_CL(RetainCommandQueue, theirs);
+  imported->native.reset(theirs);
+  *queue = imported.release();
+}
+
+void Read(SE_DriverDevice* device, SE_DriverQueue* queue, void* destination,
+          SE_DriverMemory* source, uint64_t offset, uint64_t size) {
+  const View from = source->ViewOf(offset, size);
+  Submit(device, queue, [&](cl_command_queue native, cl_event* event) {
+    SE_CL(EnqueueReadBuffer, native, from.buffer.get(), CL_FALSE, from.offset,
+          size, destination, 0, nullptr, event);
+  });
+}
+
+void Write(SE_DriverDevice* device, SE_DriverQueue* queue,
+           SE_DriverMemory* destination, uint64_t offset, const void* source,
+           uint64_t size) {
+  const View to = destination->ViewOf(offset, size);
+  Submit(device, queue, [&](cl_command_queue native, cl_event* event) {
+    SE_CL(EnqueueWriteBuffer, native, to.buffer.get(), CL_FALSE, to.offset,
+          size, source, 0, nullptr, event);
+  });
+}
+
+void Copy(SE_DriverDevice* device, SE_DriverQueue* queue,
+          SE_DriverMemory* destination, uint64_t destination_offset,
+          SE_DriverMemory* source, uint64_t source_offset, uint64_t size) {
+  const auto [low, high] = std::minmax(destination_offset, source_offset);
+  View to;
+  View from;
+  if (destination == source &&
+      high - high % device->facts->info.alignment < low + size) {
+    // Their views would overlap, which a copy does not allow: share one.
+    to = from = source->ViewOf(low, high + size - low);
+    to.offset += destination_offset - low;
+    from.offset += source_offset - low;
+  } else {
+    to = destination->ViewOf(destination_offset, size);
+    from = source->ViewOf(source_offset, size);
+  }
+  Submit(device, queue, [&](cl_command_queue native, cl_event* event) {
+    SE_CL(EnqueueCopyBuffer, native, from.buffer.get(), to.buffer.get(),
+          from.offset, to.offset, size, 0, nullptr, event);
+  });
+}
+
+void Fill(SE_DriverDevice* device, SE_DriverQueue* queue,
+          SE_DriverMemory* destination, uint64_t offset, uint64_t size,
+          const void* pattern, uint32_t pattern_size) {
+  const View to = destination->ViewOf(offset, size);
+  Submit(device, queue, [&](cl_command_queue native, cl_event* event) {
+    SE_CL(EnqueueFillBuffer, native, to.buffer.get(), pattern, pattern_size,
+          to.offset, size, 0, nullptr, event);
+  });
+}
+
+void RecordEvent(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
+                 uint32_t flags, SE_DriverEvent** event) {
+  Owned<cl_event> marker = Mark(queue->native.get(), nullptr);
+  if ((flags & SE_RECORD_TIMED) != 0 && queue->clock != nullptr) {
+    marker = Mark(queue->clock.get(), marker.get());
+    // Later work must not begin before the clock has been read.
+    cl_event reading = marker.get();
+    SE_CL(EnqueueBarrierWithWaitList, queue->native.get(), 1, &reading,
+          nullptr);
+  }
+  *event = reinterpret_cast<SE_DriverEvent*>(marker.release());
+}
+
+void ImportEvent(SE_DriverDevice* device, void* native,
+                 SE_DriverEvent** event) {
+  const auto theirs = static_cast<cl_event>(native);
+  CheckContext(*device,
+               SE_CL_INFO(cl_context, GetEventInfo, theirs, CL_EVENT_CONTEXT),
+               "cl_event");
+  // Another queue may wait for it only once its own has been flushed.
+  if (StatusOf(theirs) == CL_QUEUED) {
+    SE_CL(Flush, SE_CL_INFO(cl_command_queue, GetEventInfo, theirs,
+                            CL_EVENT_COMMAND_QUEUE));
+  }
+  SE_CL(RetainEvent, theirs);
+  *event = reinterpret_cast<SE_DriverEvent*>(theirs);
+}
+
+void ReleaseEvent(SE_DriverDevice* /*device*/, SE_DriverEvent* event) {
+  Cl().ReleaseEvent(Native(event));
+}
+
+void QueryEvent(SE_DriverDevice* /*device*/, SE_DriverEvent* event,
+                uint32_t* done) {
+  const cl_int status = StatusOf(Native(event));
+  if (status < 0) throw NativeError(status, "queued work");
+  *done = status == CL_COMPLETE ? 1 : 0;
+}
+
+void WaitEvent(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
+               SE_DriverEvent* event) {
+  cl_event awaited = Native(event);
+  SE_CL(EnqueueBarrierWithWaitList, queue->native.get(), 1, &awaited, nullptr);
+}
+
+void Elapsed(SE_DriverDevice* /*device*/, SE_DriverEvent* start,
+             SE_DriverEvent* stop, uint64_t* nanoseconds) {
+  const auto end_of = [](SE_DriverEvent* event) {
+    return SE_CL_INFO(cl_ulong, GetEventProfilingInfo, Native(event),
+                      CL_PROFILING_COMMAND_END);
+  };
+  const cl_ulong from = end_of(start);
+  *nanoseconds = std::max(end_of(stop), from) - from;
+}
+
+}  // namespace se::opencl
