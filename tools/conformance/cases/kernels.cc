@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdio>
 #include <cstring>
+#include <string_view>
 
 #include "conformance/fixture.h"
 
@@ -60,16 +61,43 @@ constexpr std::array<SE_HostKernel, 4> kHostTable = {{
     {"refuse", Refuse, nullptr, 0, 0},
 }};
 
+// The same, but for refuse: in OpenCL a kernel cannot fail.
+constexpr std::string_view kOpenClSource = R"cl(
+kernel void add(global uchar* out, global const uchar* in, uchar addend) {
+  out[get_group_id(0)] = in[get_group_id(0)] + addend;
+}
+kernel void mark(global uchar* out) {
+  if (get_local_id(0) + get_local_id(1) + get_local_id(2) != 0) return;
+  const size_t row = get_group_id(2) * get_num_groups(1) + get_group_id(1);
+  out[row * get_num_groups(0) + get_group_id(0)] +=
+      get_local_size(0) * get_local_size(1) * get_local_size(2);
+}
+kernel void reverse(global uchar* out, global const uchar* in,
+                    local uchar* part) {
+  const size_t base = get_group_id(0) * 256;
+  for (int at = 0; at < 256; ++at) part[at] = in[base + at];
+  for (int at = 0; at < 256; ++at) out[base + at] = part[255 - at];
+}
+)cl";
+
+bool HasFormat(const std::string& format) {
+  const std::string formats = "," + std::string(Device().module_formats) + ",";
+  return formats.find("," + format + ",") != std::string::npos;
+}
+
 // The kernels above, in a format that the device lists.
 Owned<SE_Module> LoadModule() {
   Need(SE_CAN_KERNELS, "kernels");
-  const std::string formats = "," + std::string(Device().module_formats) + ",";
-  if (formats.find("," SE_FORMAT_HOST_TABLE ",") == std::string::npos) {
+  Owned<SE_Module> module;
+  if (HasFormat(SE_FORMAT_HOST_TABLE)) {
+    OK(Module_Load(Executor(), SE_FORMAT_HOST_TABLE, kHostTable.data(),
+                   sizeof(kHostTable), module.out()));
+  } else if (HasFormat("opencl-c")) {
+    OK(Module_Load(Executor(), "opencl-c", kOpenClSource.data(),
+                   kOpenClSource.size(), module.out()));
+  } else {
     Skip(std::string("the suite has no module in ") + Device().module_formats);
   }
-  Owned<SE_Module> module;
-  OK(Module_Load(Executor(), SE_FORMAT_HOST_TABLE, kHostTable.data(),
-                 sizeof(kHostTable), module.out()));
   return module;
 }
 
@@ -223,6 +251,10 @@ CASE(kernel, bad_launches, "A bad launch is refused, and harms no stream.") {
 }
 
 CASE(kernel, failure, "A kernel that fails fails its stream and its waiters.") {
+  Need(SE_CAN_KERNELS, "kernels");
+  if (!HasFormat(SE_FORMAT_HOST_TABLE)) {
+    Skip("only a host kernel can return an error");
+  }
   const auto refuse = LoadKernel("refuse");
   const auto stream = NewStream();
   const auto waiter = NewStream();
