@@ -1,5 +1,6 @@
 histogram_example = executable('histogram',
-  'input.cc', 'kernels.cc', 'main.cc', 'pipeline.cc', 'report.cc',
+  'input.cc', 'main.cc', 'pipeline.cc', 'report.cc',
+  'kernels.cc', 'host_kernels.cc', 'opencl_kernels.cc',
   dependencies: se_cpp_dep,
   kwargs: example_kwargs,
 )
