@@ -39,6 +39,13 @@ bool RunsFirst(const Actor& actor, const Actor& recorded,
 
 }  // namespace
 
+void AccessHistory::EraseIf(Segment& segment, const auto& predicate) {
+  auto& records = segment.records;
+  const auto rest = std::remove_if(records.begin(), records.end(), predicate);
+  record_count_ -= records.end() - rest;
+  records.erase(rest, records.end());
+}
+
 std::vector<Conflict> AccessHistory::Add(
     const std::shared_ptr<const Actor>& actor, bool writes, uint64_t begin,
     uint64_t end, const HappensBefore& order) {
@@ -79,22 +86,28 @@ void AccessHistory::AddTo(Segments::iterator segment, const Record& record,
   const bool on_track = actor.moment.track != nullptr;
   // A plain host call is over before any later work, so it needs no record.
   bool wanted = on_track;
-  decltype(Segment::records) kept;
-  for (const Record& old : segment->second.records) {
-    if (order.Settled(old.actor->moment)) continue;
+  const auto is_obsolete = [&](const Record& old) {
+    // Many streams may read a buffer; Prune deals with them all at once.
+    if (!record.writes && !old.writes) {
+      return old.actor->moment.track == actor.moment.track &&
+             order.Precedes(old.actor->moment, actor.moment);
+    }
+    if (order.Settled(old.actor->moment)) return true;
     if (on_track && order.Precedes(old.actor->moment, actor.moment)) {
-      if (record.writes || !old.writes) continue;
-      if (old.actor == record.actor) wanted = false;
-    } else if ((record.writes || old.writes) &&
-               !RunsFirst(actor, *old.actor, order)) {
+      if (old.actor == record.actor && !record.writes) wanted = false;
+      return record.writes;
+    }
+    if (!RunsFirst(actor, *old.actor, order)) {
       conflicts.push_back(
           {old.actor, old.writes, segment->first, segment->second.end});
     }
-    kept.push_back(old);
+    return false;
+  };
+  EraseIf(segment->second, is_obsolete);
+  if (wanted) {
+    segment->second.records.push_back(record);
+    ++record_count_;
   }
-  if (wanted) kept.push_back(record);
-  record_count_ += kept.size() - segment->second.records.size();
-  segment->second.records = std::move(kept);
 }
 
 AccessHistory::Segments::iterator AccessHistory::Tidy(
@@ -115,10 +128,7 @@ AccessHistory::Segments::iterator AccessHistory::Tidy(
 void AccessHistory::ForgetIf(const auto& predicate) {
   for (auto segment = segments_.begin(); segment != segments_.end();
        segment = Tidy(segment)) {
-    auto& records = segment->second.records;
-    const auto rest = std::remove_if(records.begin(), records.end(), predicate);
-    record_count_ -= records.end() - rest;
-    records.erase(rest, records.end());
+    EraseIf(segment->second, predicate);
   }
 }
 
@@ -137,9 +147,8 @@ void AccessHistory::Prune(const HappensBefore& order) {
     ForgetIf(
         [&](const Record& old) { return old.actor->serial <= *newest_to_go; });
   }
-  prune_at_ = std::max<size_t>(64, 2 * record_count_);
-  if (record_count_ <= kKeptRecords) return;
-  prune_at_ = std::max(2 * kKeptRecords, record_count_ + kKeptRecords / 2);
+  prune_at_ =
+      record_count_ + std::clamp(record_count_, kFirstPrune, kKeptRecords);
 }
 
 }  // namespace se::impl

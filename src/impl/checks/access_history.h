@@ -40,7 +40,8 @@ struct Conflict {
 // races with them races with it too. Not thread-safe.
 class AccessHistory {
  public:
-  // On reaching twice this many records, only the newest this many are kept.
+  // Pruning that leaves twice this many records keeps only the newest this
+  // many.
   static constexpr size_t kKeptRecords = 16384;
 
   // Notes that `actor` touches the bytes [begin, end), of which there must be
@@ -50,6 +51,8 @@ class AccessHistory {
                             const HappensBefore& order);
 
  private:
+  static constexpr size_t kFirstPrune = 16;
+
   struct Record {
     std::shared_ptr<const Actor> actor;
     bool writes;
@@ -71,11 +74,12 @@ class AccessHistory {
   // Gives the next.
   Segments::iterator Tidy(Segments::iterator segment);
   void Prune(const HappensBefore& order);
+  void EraseIf(Segment& segment, const auto& predicate);
   void ForgetIf(const auto& predicate);
 
   Segments segments_;
   size_t record_count_ = 0;
-  size_t prune_at_ = 64;
+  size_t prune_at_ = kFirstPrune;
 };
 
 }  // namespace se::impl

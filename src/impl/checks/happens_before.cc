@@ -118,12 +118,9 @@ void HappensBefore::End(State& state, uint64_t last) {
     Erase(state);
     return;
   }
-  ended_ids_.push_back(state.track->id);
+  ended_ids_.insert(state.track->id);
   if (ended_ids_.size() <= kMaxEndedTracks) return;
-  std::erase_if(ended_ids_, [&](uint64_t id) { return !states_.contains(id); });
-  if (ended_ids_.size() <= kMaxEndedTracks) return;
-  State& oldest = *states_.at(ended_ids_.front());
-  ended_ids_.pop_front();
+  State& oldest = *states_.at(*ended_ids_.begin());
   Settle(oldest, oldest.last);
   Erase(oldest);
 }
@@ -134,6 +131,7 @@ void HappensBefore::Erase(State& state) {
   while (entry->second != &state) ++entry;
   ended_.erase(entry);
   const uint64_t id = state.track->id;
+  ended_ids_.erase(id);
   states_.erase(id);
 }
 

@@ -17,6 +17,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -132,7 +133,7 @@ class HappensBefore {
   absl::flat_hash_map<const Timeline*, State*> open_;
   // The ended ones by timeline and last point, and by age.
   std::multimap<std::pair<const Timeline*, uint64_t>, State*> ended_;
-  std::deque<uint64_t> ended_ids_;
+  std::set<uint64_t> ended_ids_;
 };
 
 }  // namespace se::impl

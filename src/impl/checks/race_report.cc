@@ -47,14 +47,12 @@ std::string Remedy(const Actor& first, const Actor& second) {
     return absl::StrCat("call Stream_Synchronize on ", StreamOf(first),
                         " before ", second.label);
   }
-  return absl::StrCat(
-      "before its operation ", NumberOf(second), ", make ", StreamOf(second),
-      " wait for ", StreamOf(first),
-      " (Stream_WaitStream), or for an event recorded there after ",
-      first.role == Role::kAllocation
-          ? "the allocation"
-          : absl::StrCat("operation ", NumberOf(first)),
-      " (Stream_WaitEvent)");
+  return absl::StrCat("before its operation ", NumberOf(second), ", make ",
+                      StreamOf(second), " wait for ", StreamOf(first),
+                      ",\n          or for an event recorded there after ",
+                      first.role == Role::kAllocation
+                          ? "the allocation"
+                          : absl::StrCat("operation ", NumberOf(first)));
 }
 
 const char* KeyOf(bool writes, const Conflict& conflict) {

@@ -186,18 +186,19 @@ class Tracer final : public Observer {
 
   Slice Place(const OpView& op, const OpOutcome& outcome,
               const Track& track) const {
-    uint64_t end = outcome.end_ns;
-    // A device does not always say how long a wait took.
+    // Viewers drop slices that overlap, and hang no arrow on an empty one.
+    uint64_t start = std::max(outcome.start_ns, track.last.end_ns);
+    // A wait is drawn where it ends: Perfetto points an arrow at whichever of
+    // its two slices starts later.
     if (op.awaited.timeline != nullptr && outcome.ran) {
       const auto source = tracks_.find(op.awaited.timeline);
       const Slice* awaited = source != tracks_.end()
                                  ? source->second.Find(op.awaited.sequence)
                                  : nullptr;
-      if (awaited != nullptr) end = std::max(end, awaited->end_ns + 1);
+      if (awaited != nullptr) start = std::max(start, awaited->end_ns);
     }
-    // Viewers drop slices that overlap, and hang no arrow on an empty one.
-    const uint64_t start = std::max(outcome.start_ns, track.last.end_ns);
-    return {op.point.sequence, op.stream.id, start, std::max(end, start + 1)};
+    return {op.point.sequence, op.stream.id, start,
+            std::max(outcome.end_ns, start + 1)};
   }
 
   void AppendSlice(EventText& text, const OpView& op, const OpOutcome& outcome,
