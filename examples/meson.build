@@ -11,3 +11,4 @@ plain_c_example = executable('plain_c', 'plain_c.c',
   kwargs: example_kwargs,
 )
 subdir('histogram')
+subdir('debugging')

@@ -1,0 +1,34 @@
+test('execution',
+  executable('execution_test',
+    'execution_test.cc', 'long_run_test.cc', 'race_model_test.cc',
+    'race_test.cc', 'stream_pool_test.cc',
+    dependencies: [test_support_dep, mock_driver_dep],
+    override_options: test_options,
+  ),
+  env: test_env, depends: se_runtime_lib, protocol: 'gtest', timeout: 300,
+)
+
+trace_scenarios = executable('trace_scenarios', 'trace_scenarios.cc',
+  dependencies: [se_cpp_dep, mock_driver_dep],
+  override_options: test_options,
+)
+pytest = find_program('pytest-3', 'pytest', required: false)
+if pytest.found()
+  pytest_args = ['-q', '-rs', '-p', 'no:cacheprovider']
+  python_env = test_env + {'PYTHONDONTWRITEBYTECODE': '1'}
+  test('trace', pytest,
+    args: pytest_args + files('trace_test.py'),
+    env: python_env + {'SE_TEST_SCENARIOS': trace_scenarios.full_path()},
+    depends: [se_runtime_lib, trace_scenarios], timeout: 300,
+  )
+  if get_option('examples')
+    test('debugging', pytest,
+      args: pytest_args + files('debugging_test.py'),
+      env: python_env + {'SE_TEST_MISTAKES': mistakes_example.full_path()},
+      depends: [se_runtime_lib, mistakes_example],
+    )
+  endif
+else
+  test('trace', find_program('sh'),
+       args: ['-c', 'echo "pytest is not installed"; exit 77'])
+endif
