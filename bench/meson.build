@@ -11,3 +11,7 @@ benchmark('stream',
              dependencies: bench_harness_dep),
   depends: se_runtime_lib, timeout: 300)
 
+benchmark('observer',
+  executable('observer_bench', 'observer_bench.cc',
+             dependencies: bench_harness_dep),
+  depends: se_runtime_lib, timeout: 300)
