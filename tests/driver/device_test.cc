@@ -296,6 +296,17 @@ class Calls : public AlteredMock {
     return writers.size();
   }
 
+  void ForEachConcurrency(const std::function<void(mock::Driver&)>& body) {
+    for (const uint32_t concurrency :
+         {SE_CONCURRENCY_ONE_THREAD, SE_CONCURRENCY_SERIAL,
+          SE_CONCURRENCY_FREE}) {
+      SCOPED_TRACE(concurrency);
+      mock::Options options;
+      options.concurrency = concurrency;
+      InChild([&] { body(Prepare(options)); });
+    }
+  }
+
   void InThreads(int count, const std::function<void(SE_Executor*)>& body) {
     std::vector<std::jthread> threads;
     while (count-- > 0) threads.emplace_back([&] { body(Open("acme")); });
@@ -356,30 +367,34 @@ ISOLATED_TEST(Calls, SuccessWithANullHandleIsAnErrorThatNamesDriverAndCall) {
 }
 
 ISOLATED_TEST(Calls, AnExceptionBecomesAnError) {
-  Prepare();
-  table.open_device = [](auto...) -> SE_Code {
-    throw std::runtime_error("no licence");
-  };
-  SE_ASSERT_OK(Add());
-  SE_EXPECT_ERROR(TryOpen("acme"), SE_UNKNOWN, "open_device", "no licence");
+  ForEachConcurrency([&](mock::Driver&) {
+    table.allocate = [](auto...) -> SE_Code {
+      throw std::runtime_error("no licence");
+    };
+    SE_ASSERT_OK(Add());
+    SE_EXPECT_ERROR(TryAllocate(Open("acme"), 8), SE_UNKNOWN, "allocate",
+                    "no licence");
+  });
 }
 
 ISOLATED_TEST(Calls, EndWhenTheDeviceIsLost) {
-  mock::Driver& driver = Prepare();
-  SE_ASSERT_OK(Add());
-  SE_Executor* executor = Open("acme");
-  const SE_DeviceMemoryBase memory = Allocate(executor, 4);
-  driver.FailCall(mock::Call::kWrite, 1,
-                  {SE_DATA_LOSS, "fell off the bus", 79, true, false});
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    const Outcome outcome(
-        api.Executor_CopyFromHost(executor, &memory, "abc", 4));
-    EXPECT_EQ(outcome.code, SE_DATA_LOSS);
-    EXPECT_EQ(outcome.native_code, 79);
-    EXPECT_EQ(outcome.flags, SE_ERROR_DEVICE_LOST);
-  }
-  EXPECT_EQ(driver.calls(mock::Call::kWrite), 1U);
-  SE_EXPECT_ERROR(TryOpen("acme"), SE_DATA_LOSS, "acme:0", "fell off the bus");
+  ForEachConcurrency([&](mock::Driver& driver) {
+    SE_ASSERT_OK(Add());
+    SE_Executor* executor = Open("acme");
+    const SE_DeviceMemoryBase memory = Allocate(executor, 4);
+    driver.FailCall(mock::Call::kWrite, 1,
+                    {SE_DATA_LOSS, "fell off the bus", 79, true, false});
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      const Outcome outcome(
+          api.Executor_CopyFromHost(executor, &memory, "abc", 4));
+      EXPECT_EQ(outcome.code, SE_DATA_LOSS);
+      EXPECT_EQ(outcome.native_code, 79);
+      EXPECT_EQ(outcome.flags, SE_ERROR_DEVICE_LOST);
+    }
+    EXPECT_EQ(driver.calls(mock::Call::kWrite), 1U);
+    SE_EXPECT_ERROR(TryOpen("acme"), SE_DATA_LOSS, "acme:0",
+                    "fell off the bus");
+  });
 }
 
 ISOLATED_TEST(Calls, AReopenWaitsForACloseInProgress) {

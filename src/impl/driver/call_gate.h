@@ -18,14 +18,13 @@ class CallGate {
  public:
   explicit CallGate(uint32_t concurrency) : concurrency_(concurrency) {}
 
+  bool is_always_open() const { return concurrency_ == SE_CONCURRENCY_FREE; }
+
   // Runs `call`, which returns an absl::Status, where and when the driver may
   // be called, and waits for it. An exception becomes a status.
   template <typename Call>
   absl::Status Run(const Call& call) {
-    if (ABSL_PREDICT_TRUE(concurrency_ == SE_CONCURRENCY_FREE)) {
-      return CatchAll(call);
-    }
-    return RunAlone(call);
+    return is_always_open() ? CatchAll(call) : RunAlone(call);
   }
 
  private:

@@ -50,7 +50,21 @@ absl::Status Device::Guard(const char* entry, const DriverCall& call) {
 template <typename Function, typename... Args>
 absl::Status Device::Call(const char* entry, Function* function, Args... args) {
   if (ABSL_PREDICT_FALSE(function == nullptr)) return Lacks(entry);
-  return Guard(entry, [&] { return Invoke(function, handle_, args...); });
+  if (ABSL_PREDICT_FALSE(!gate_.is_always_open() || lost())) {
+    return Guard(entry,
+                 [=, this] { return Invoke(function, handle_, args...); });
+  }
+  // The same, spelled out for the path that each small copy takes: closures
+  // would send the arguments and the status through memory.
+  ErrorBuffer<> error;
+  SE_Code code = SE_OK;
+  try {
+    code = function(handle_, args..., error.get());
+  } catch (...) {
+    return Failed(entry, CaughtStatus());
+  }
+  if (ABSL_PREDICT_TRUE(code == SE_OK)) return absl::OkStatus();
+  return Failed(entry, error.ToStatus(code, SE_ERROR_DEVICE_LOST));
 }
 
 template <typename Made, typename Function, typename... Args>
