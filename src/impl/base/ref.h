@@ -20,8 +20,8 @@ class RefCounted {
   virtual ~RefCounted() = default;
 
   void AddRef() { count_.fetch_add(1, std::memory_order_relaxed); }
-  void DropRef() {
-    if (count_.fetch_sub(1, std::memory_order_acq_rel) == 1) Destroy();
+  void DropRef(uint64_t count = 1) {
+    if (count_.fetch_sub(count, std::memory_order_acq_rel) == count) Destroy();
   }
 
   // For those who hold a plain pointer, under a lock that the object's

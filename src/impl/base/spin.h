@@ -24,6 +24,16 @@ inline void CpuRelax() {
 #endif
 }
 
+// Fetches the line at `address`, which need not be valid, for this core alone.
+inline void PrefetchForWriting(const void* address) {
+#if defined(__x86_64__)
+  // The builtin would fetch it for reading unless a compiler flag said more.
+  asm("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 // Unlocking is a plain store, which makes a lock and unlock half the cost of a
 // mutex's. The price is that waiters poll, so never block while holding it.
 class ABSL_LOCKABLE SpinLock {

@@ -2,6 +2,7 @@
 #ifndef SE_IMPL_BASE_WORKER_POOL_H_
 #define SE_IMPL_BASE_WORKER_POOL_H_
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -129,11 +130,27 @@ class alignas(kCacheLine) Worker {
     if (successor_ != nullptr) pool_.Post(*std::exchange(successor_, nullptr));
   }
 
+  // Counts an operation towards the head start that Linger gives.
+  void CountOperation() { ++streak_; }
+
   // Spins until `has_work` holds, and returns whether it does. Gives up early
   // if the pool has other tasks, or enough spinning workers.
-  template <typename HasWork>
-  bool Linger(HasWork has_work) {
-    if (has_successor() || !pool_.BeginSpinning()) return false;
+  //
+  // A worker that follows close behind a busy submitter takes each cache line
+  // from it while it is still writing there, which slows both severalfold. So
+  // it first gives the submitter a head start, in proportion to the work since
+  // the last one, unless `is_urgent` holds.
+  template <typename HasWork, typename IsUrgent>
+  bool Linger(HasWork has_work, IsUrgent is_urgent) {
+    constexpr uint64_t kPollsPerOperation = 8;
+    constexpr uint64_t kLongestHeadStart = 512;
+    if (has_successor()) return false;
+    const uint64_t streak = std::exchange(streak_, 0);
+    uint64_t polls =
+        streak > 1 ? std::min(streak * kPollsPerOperation, kLongestHeadStart)
+                   : 0;
+    if (pool_.HasWaitingTasks() || !pool_.BeginSpinning()) return false;
+    if (polls > 0) SpinUntil([&] { return polls-- == 0 || is_urgent(); });
     bool found = false;
     spun_out_ = !SpinUntil(
         [&] { return (found = has_work()) || pool_.HasWaitingTasks(); });
@@ -160,6 +177,7 @@ class alignas(kCacheLine) Worker {
   WorkerPool& pool_;
   StallProbe probe_;
   Task* successor_ = nullptr;
+  uint64_t streak_ = 0;
   bool takes_hand_off_ = false;
   bool is_spinning_ = false;  // counted in the pool's spinning_
   bool spun_out_ = false;

@@ -9,7 +9,9 @@
 #ifndef SE_IMPL_QUEUE_OP_LOG_H_
 #define SE_IMPL_QUEUE_OP_LOG_H_
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -42,6 +44,7 @@ class OpLog {
       return size == 0 ? nullptr : at_;
     }
     uint64_t sequence() const { return sequence_; }
+    void Prefetch(size_t bytes) const { __builtin_prefetch(Ahead(at_, bytes)); }
     // Steps over what Peek gave.
     void Advance() {
       at_ += at_->size_.load(std::memory_order_relaxed) / sizeof(Op);
@@ -80,6 +83,11 @@ class OpLog {
     room_ -= size;
     end_->size_.store(0, std::memory_order_relaxed);
     op->size_.store(size, std::memory_order_release);
+    // A reader has had these lines, and taking them back takes long.
+    for (size_t line = 0; line < std::min(size, kWriteAhead);
+         line += kCacheLine) {
+      PrefetchForWriting(Ahead(end_, kWriteAhead - line));
+    }
   }
 
   // Frees finished segments beyond what an ordinary burst needs.
@@ -87,6 +95,12 @@ class OpLog {
 
  private:
   static constexpr uint32_t kEndOfSegment = 1;
+  static constexpr size_t kWriteAhead = 1024;
+
+  // For prefetching only: it may lie past the segment.
+  static const void* Ahead(const Op* op, size_t bytes) {
+    return std::bit_cast<const void*>(std::bit_cast<uintptr_t>(op) + bytes);
+  }
 
   std::unique_ptr<Segment> NewSegment(size_t capacity);
   bool OldestIsFinished() const;

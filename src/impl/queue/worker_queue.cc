@@ -26,9 +26,12 @@ uint32_t CostOf(Op& op) {
 void WorkerQueue::Run(Worker& worker) {
   uint32_t batch = 0;  // operations since the log was last empty
   for (uint64_t spent = 0;;) {
-    Op* op = cursor().Peek();
+    Op* op = Next(batch);
     if (op == nullptr) {
-      if (AwaitMore(worker, std::exchange(batch, 0))) continue;
+      batch = 0;
+      batch_end_ = 0;
+      if (AwaitMore(worker)) continue;
+      OweReference(nullptr);
       if (TryDeactivate()) return;
       worker.StopSpinning();
       continue;
@@ -47,6 +50,7 @@ void WorkerQueue::Run(Worker& worker) {
     }
     spent += CostOf(*op);
     ++batch;
+    worker.CountOperation();
     RunAndFinish(*op, skip, worker);
   }
 }
@@ -59,26 +63,45 @@ void WorkerQueue::RunAndFinish(Op& op, bool skip, Worker& worker) {
   } else {
     RunHere(op, worker);
   }
+  if (op.kind() == OpKind::kWait) {
+    OweReference(op.As<WaitOp>().record.held.TakeTimeline());
+  }
   Finish(op, sequence, !skip, start_ns, wants_times() ? NowNs() : 0);
   cursor().Advance();
   const Worker::HandOffScope hand_off(worker);
   timeline().Advance(sequence);
 }
 
-bool WorkerQueue::AwaitMore(Worker& worker, uint32_t batch) {
-  // A worker that follows close behind a busy submitter takes each line of the
-  // log from it while it is still writing there. So after a batch it first lets
-  // the submitter get ahead, unless a thread has begun to wait.
-  constexpr uint32_t kHeadStartPolls = 48;
-  uint32_t head_start = batch > 1 ? kHeadStartPolls : 0;
-  const uint64_t next = cursor().sequence();
-  return worker.Linger([&] {
-    if (head_start > 0 && timeline().awaited() + 1 < next) {
-      --head_start;
-      return false;
-    }
-    return cursor().Peek() != nullptr;
-  });
+// In a long run of operations, stops where the log ended when the run began,
+// and so stays off the lines that the submitter is writing.
+Op* WorkerQueue::Next(uint32_t batch) {
+  constexpr uint32_t kLongBatch = 4;
+  constexpr uint64_t kReadAheadOps = 16;
+  constexpr size_t kReadAheadBytes = 512;
+  const uint64_t sequence = cursor().sequence();
+  if (batch_end_ == 0) {
+    if (batch == kLongBatch) batch_end_ = timeline().submitted();
+  } else if (sequence > batch_end_) {
+    return nullptr;
+  } else if (batch_end_ - sequence > kReadAheadOps) {
+    cursor().Prefetch(kReadAheadBytes);
+    cursor().Prefetch(kReadAheadBytes - kCacheLine);
+  }
+  return cursor().Peek();
+}
+
+bool WorkerQueue::AwaitMore(Worker& worker) {
+  return worker.Linger(
+      [this] { return cursor().Peek() != nullptr; },
+      [this] { return timeline().awaited() + 1 >= cursor().sequence(); });
+}
+
+void WorkerQueue::OweReference(Ref<Timeline> timeline) {
+  if (owed_ != nullptr && owed_ != timeline.get()) {
+    owed_->DropRef(std::exchange(owed_count_, 0));
+  }
+  owed_ = timeline.Detach();
+  if (owed_ != nullptr) ++owed_count_;
 }
 
 }  // namespace se::impl

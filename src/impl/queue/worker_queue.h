@@ -18,7 +18,16 @@ class WorkerQueue final : public Queue {
   void OnActivated() override { pool().Post(*this); }
   void Run(Worker& worker) override;
   void RunAndFinish(Op& op, bool skip, Worker& worker);
-  bool AwaitMore(Worker& worker, uint32_t batch);
+  Op* Next(uint32_t batch);
+  bool AwaitMore(Worker& worker);
+  void OweReference(Ref<Timeline> timeline);
+
+  // The end of the batch that the worker is on, once it knows it to be long.
+  uint64_t batch_end_ = 0;
+  // References to a timeline that finished waits have left. They are dropped
+  // together, so that its count stays in the submitter's cache.
+  Timeline* owed_ = nullptr;
+  uint64_t owed_count_ = 0;
 };
 
 }  // namespace se::impl

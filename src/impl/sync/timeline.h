@@ -201,6 +201,8 @@ class HeldPoint {
     if (timeline_.get() != point.timeline) *this = HeldPoint(point);
     sequence_ = point.sequence;
   }
+  // Gives up its reference.
+  Ref<Timeline> TakeTimeline() { return std::move(timeline_); }
   // The point must be reached.
   absl::Status status() const {
     return timeline_ ? timeline_->StatusAt(sequence_) : absl::OkStatus();
