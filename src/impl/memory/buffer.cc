@@ -162,7 +162,8 @@ absl::Status BufferRef::Acquire(const SE_DeviceMemoryBase* slice,
   slice_ = value;
   location_ = {extent.device,
                {extent.memory, extent.memory == nullptr ? 0 : offset},
-               extent.host == nullptr ? nullptr : extent.host + offset};
+               extent.host == nullptr ? nullptr : extent.host + offset,
+               extent.dma};
   pinned_ = extent.pinned;
   return absl::OkStatus();
 }

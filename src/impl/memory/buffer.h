@@ -27,6 +27,8 @@ struct Location {
   DevicePlace place;
   // Set for host memory, and for device memory that the host can address.
   std::byte* host = nullptr;
+  // Host memory that `device`'s driver has pinned, so its queues may copy it.
+  bool dma = false;
 };
 
 // A checked slice of a buffer. While it exists, the buffer's memory is not

@@ -21,6 +21,8 @@ struct Extent {
   void* user_handle = nullptr;  // what a user's source gave
   uint32_t numa_node = 0;       // SE_NUMA_NODE(n), if it is bound to one
   bool pinned = false;          // of the kind SE_MEMORY_PINNED
+  // The driver has pinned it, which not every driver can do for all memory.
+  bool dma = false;
 };
 
 // `alignment` is a power of two.

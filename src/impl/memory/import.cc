@@ -20,7 +20,7 @@ class Import final : public RefCounted, public BufferOwner {
   explicit Import(MemoryContext context) : context_(std::move(context)) {}
 
   ~Import() override {
-    if (pinned_by_us_) extent_.device->Unpin(extent_.host, extent_.size);
+    if (extent_.dma) extent_.device->Unpin(extent_.host, extent_.size);
     if (extent_.memory != nullptr) extent_.device->ForgetMemory(extent_.memory);
   }
 
@@ -43,7 +43,7 @@ class Import final : public RefCounted, public BufferOwner {
       extent_.size = native.size;
       if (!device.CanPinExisting()) return absl::OkStatus();
       SE_RETURN_IF_ERROR(device.Pin(extent_.host, extent_.size));
-      pinned_by_us_ = true;
+      extent_.dma = true;
       return absl::OkStatus();
     }
     buffer.offset = native.offset;
@@ -70,7 +70,6 @@ class Import final : public RefCounted, public BufferOwner {
  private:
   const MemoryContext context_;
   Extent extent_;
-  bool pinned_by_us_ = false;
   Destructor destructor_;
 };
 

@@ -93,6 +93,7 @@ absl::StatusOr<Extent> Source::Obtain(uint64_t size, uint64_t alignment) const {
         ", which lacks the alignment of ", alignment, " that was asked for"));
   }
   if (pinned()) SE_RETURN_IF_ERROR(BindLockAndPin(extent));
+  extent.dma = pins() || origin_ == Origin::kDriverPinned;
   std::move(undo).Cancel();
   Visit(options_.on_allocate, extent);
   return extent;

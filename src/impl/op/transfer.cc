@@ -34,7 +34,7 @@ Route RouteOf(const CopyOp& copy) {
 
 bool ReachesAsynchronously(const Device& device, const Location& host) {
   return device.Has(SE_DEVICE_ASYNC_PAGEABLE) ||
-         (host.device == &device && !OnDevice(host) && device.Can(SE_CAN_PIN));
+         (host.device == &device && host.dma);
 }
 
 DevicePlace Plus(DevicePlace place, uint64_t bytes) {
