@@ -262,6 +262,23 @@ TEST_F(NativeQueues, ALostDeviceWakesEveryWaiterAndNamesItsWork) {
   SE_EXPECT_ERROR(api.Stream_Status(stream_), SE_INTERNAL, "unfinished");
 }
 
+TEST_F(NativeQueues, WorkThatCannotBeFollowedFailsTheStreamsThatAwaitIt) {
+  SE_Stream* on_host = NewStream(Open());
+  Gate& gate = NewGate();
+  gate.Hold(stream_);
+  Fill(stream_, "unfollowed");
+  SE_ASSERT_OK(api.Stream_WaitStream(on_host, stream_, nullptr));
+  gate.AwaitArrivals();
+  driver_.FailCall(mock::Call::kRecordEvent, 1, {.persistent = true});
+  gate.Open();
+  SE_EXPECT_ERROR(api.Stream_Synchronize(on_host, kPatience), SE_INTERNAL,
+                  "injected fault");
+  SE_ASSERT_OK(api.Stream_WaitStream(other_, stream_, nullptr));
+  SE_EXPECT_ERROR(api.Stream_Synchronize(other_, kPatience), SE_INTERNAL,
+                  "injected fault");
+  driver_.ClearFaults();
+}
+
 TEST_F(NativeQueues, AWaitForAStalledQueueExpiresAndNamesItsWork) {
   driver_.HoldQueues();
   Fill(stream_, "stalled");

@@ -62,6 +62,11 @@ struct WaitOp {
   Record record;  // for an imported event, only a marker
   Point point;    // the record's
   bool order_only;
+
+  // An interrupted timeline may never get there, but its failure is known.
+  bool IsOver() const {
+    return point.Reached() || (!order_only && point.timeline->interrupted());
+  }
 };
 
 struct SectionOp {

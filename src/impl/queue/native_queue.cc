@@ -138,7 +138,7 @@ NativeQueue::Step NativeQueue::HandOverWait(Op& op) {
   const auto& wait = op.As<WaitOp>();
   const Timeline* other = wait.point.timeline;
   if (other == &timeline()) return Step::kDone;
-  if (other != nullptr && wait.point.Reached()) {
+  if (other != nullptr && wait.IsOver()) {
     Inherit(op, cursor().sequence());
     return Step::kDone;
   }
@@ -151,7 +151,7 @@ NativeQueue::Step NativeQueue::HandOverWait(Op& op) {
     return GiveToDriver(
         op, [&] { return device().WaitEvent(native_, marker->native()); });
   }
-  return TryHoldFor(wait.point) ? Step::kGivenAway : Step::kAgain;
+  return TryHoldFor(wait) ? Step::kGivenAway : Step::kAgain;
 }
 
 NativeQueue::Step NativeQueue::RunOnWorker(Op& op, Worker* worker) {

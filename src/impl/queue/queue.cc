@@ -170,13 +170,13 @@ bool Queue::TryDeactivate() {
   return true;
 }
 
-bool Queue::TryHoldFor(Point point) {
+bool Queue::TryHoldFor(Point point, bool gives_up) {
   // Under the lock, either Abort finds the waiter or this sees the failure.
   const std::lock_guard lock(hold_lock_);
   if (timeline_->failed()) return false;
   held_for_ = point;
   held_at_ = cursor_.sequence();
-  return point.timeline->AddWaiter(point.sequence, *this);
+  return point.timeline->AddWaiter(point.sequence, *this, gives_up);
 }
 
 void Queue::OnReached() { Worker::PostOrHandOff(pool(), *this); }
@@ -193,7 +193,9 @@ void Queue::Inherit(Op& wait, uint64_t sequence) {
   if (payload.order_only) return;
   // As it is: the cause names its own operation, and a long chain of streams
   // must not make a long message.
-  absl::Status status = payload.record.held.status();
+  absl::Status status = payload.point.Reached()
+                            ? payload.record.held.status()
+                            : payload.point.timeline->status();
   if (status.ok()) return;
   timeline_->Fail(std::move(status));
   timeline_->MarkFailedAt(sequence);

@@ -99,7 +99,11 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   bool TryDeactivate();
   // Gives the queue to `point`'s timeline, which posts it when that is reached.
   // Fails if it is reached, or this queue has failed.
-  bool TryHoldFor(Point point);
+  bool TryHoldFor(Point point, bool gives_up = false);
+  // The same, until the wait is over.
+  bool TryHoldFor(const WaitOp& wait) {
+    return TryHoldFor(wait.point, /*gives_up=*/!wait.order_only);
+  }
   // Fails the queue, naming its unfinished work, if the device is lost.
   void NoteIfLost() {
     if (ABSL_PREDICT_FALSE(device().lost())) NoteLoss();

@@ -43,9 +43,8 @@ void WorkerQueue::Run(Worker& worker) {
     const bool skip = HasFailed();
     if (op->kind() != OpKind::kWait) {
       worker.ShareSuccessor();
-    } else if (const Point point = op->As<WaitOp>().point;
-               !skip && !point.Reached()) {
-      if (TryHoldFor(point)) return;
+    } else if (const auto& wait = op->As<WaitOp>(); !skip && !wait.IsOver()) {
+      if (TryHoldFor(wait)) return;
       continue;
     }
     spent += CostOf(*op);

@@ -60,10 +60,11 @@ void Timeline::DetachSource() {
   source_ = nullptr;
 }
 
-bool Timeline::AddWaiter(uint64_t sequence, Waiter& waiter) {
+bool Timeline::AddWaiter(uint64_t sequence, Waiter& waiter, bool gives_up) {
   Ref<Source> to_watch;
   {
     const std::lock_guard lock(lock_);
+    if (gives_up && interrupted_) return false;
     // New waiters mostly belong at the end.
     Waiter* previous = last_waiter_;
     while (previous != nullptr && previous->sequence_ > sequence) {
@@ -72,6 +73,7 @@ bool Timeline::AddWaiter(uint64_t sequence, Waiter& waiter) {
     Waiter*& link = previous == nullptr ? first_waiter_ : previous->next_;
     waiter.sequence_ = sequence;
     waiter.listed_ = true;
+    waiter.gives_up_ = gives_up;
     waiter.previous_ = previous;
     waiter.next_ = std::exchange(link, &waiter);
     (waiter.next_ == nullptr ? last_waiter_ : waiter.next_->previous_) =
@@ -145,11 +147,22 @@ void Timeline::MarkFailedAt(uint64_t sequence) {
 }
 
 void Timeline::Interrupt() {
-  const std::lock_guard lock(lock_);
-  interrupted_ = true;
-  for (Waiter* at = first_waiter_; at != nullptr; at = at->next_) {
-    at->OnInterrupt();
+  Waiter* leaving = nullptr;
+  {
+    const std::lock_guard lock(lock_);
+    interrupted_ = true;
+    for (Waiter* next = first_waiter_; next != nullptr;) {
+      Waiter& waiter = *std::exchange(next, next->next_);
+      if (waiter.gives_up_) {
+        Unlist(waiter);
+        waiter.next_ = std::exchange(leaving, &waiter);
+      } else {
+        waiter.OnInterrupt();
+      }
+    }
   }
+  while (leaving != nullptr)
+    std::exchange(leaving, leaving->next_)->OnReached();
 }
 
 Point Timeline::BlockerOf(uint64_t sequence) {

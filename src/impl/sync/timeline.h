@@ -47,6 +47,7 @@ class Waiter {
   friend Timeline;
   uint64_t sequence_ = 0;
   bool listed_ = false;
+  bool gives_up_ = false;
   Waiter* previous_ = nullptr;
   Waiter* next_ = nullptr;
 };
@@ -90,8 +91,9 @@ class Timeline final : public RefCounted {
   Ref<Source> source();
 
   // Returns false, and keeps nothing, if `sequence` is already reached. It
-  // never fires a waiter itself.
-  bool AddWaiter(uint64_t sequence, Waiter& waiter);
+  // never fires a waiter itself. For a waiter that `gives_up`, an interrupted
+  // timeline counts as reached.
+  bool AddWaiter(uint64_t sequence, Waiter& waiter, bool gives_up = false);
   // Returns false if OnReached has been called or is about to be.
   bool RemoveWaiter(Waiter& waiter);
 
@@ -140,6 +142,7 @@ class Timeline final : public RefCounted {
   bool Fail(absl::Status status);
   // Operation `sequence` failed or was skipped. Comes before its Advance.
   void MarkFailedAt(uint64_t sequence);
+  // Fires the waiters that give up, so hold no lock.
   void Interrupt();
   // Fires waiters, so hold no lock. Sequentially consistent with AddWaiter:
   // either this sees the waiter, or that sees the progress.
