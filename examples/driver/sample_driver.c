@@ -22,7 +22,7 @@ struct SE_DriverDevice {
 
 /* A handle may be anything but NULL, so it is the row plus one. */
 static SE_DriverMemory* HandleOf(uintptr_t row) {
-  return (SE_DriverMemory*)(row + 1); /* NOLINT(performance-no-int-to-ptr) */
+  return (SE_DriverMemory*)(row + 1);
 }
 
 static uintptr_t RowOf(SE_DriverMemory* memory) {

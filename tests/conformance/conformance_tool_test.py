@@ -5,6 +5,7 @@ from kit import CONFORMANCE, FAULTY, SAMPLE, run
 
 # A defect of tests/drivers/faulty_driver.cc: the case that it fails, and how.
 DEFECTS = {
+    "close_does_nothing": ("device.reopen", "it is already open"),
     "read_ignores_offset": ("copy.blocking_offsets", "a slice that was read"),
     "write_stops_at_64k": ("copy.blocking_sizes", "byte 65536 of 65537"),
     "queued_write_ignores_offset": ("copy.to_device", "the destination: byte 0"),

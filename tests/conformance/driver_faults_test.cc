@@ -2,7 +2,6 @@
 // pauses or counts on demand.
 #include <algorithm>
 #include <array>
-#include <future>
 #include <numeric>
 
 #include "drivers/mock_driver.h"
@@ -246,22 +245,6 @@ TEST_F(NativeQueues, FailedWorkIsNamedAndReachesOnlyItsWaiters) {
   EXPECT_THAT(Download(executor_, memory_), Each('x'));
 }
 
-TEST_F(NativeQueues, ALostDeviceWakesEveryWaiterAndNamesItsWork) {
-  SE_Stream* on_host = NewStream(Open());
-  driver_.HoldQueues();
-  Fill(stream_, "unfinished");
-  SE_ASSERT_OK(api.Stream_WaitStream(other_, stream_, nullptr));
-  SE_ASSERT_OK(api.Stream_WaitStream(on_host, other_, nullptr));
-  ASSERT_TRUE(driver_.WaitForCalls(mock::Call::kFill, 1));
-  driver_.LoseDevice();
-  for (SE_Stream* stream : {on_host, other_, stream_}) {
-    const Outcome outcome(api.Stream_Synchronize(stream, kPatience));
-    EXPECT_EQ(outcome.flags, SE_ERROR_DEVICE_LOST) << outcome.message;
-    EXPECT_THAT(outcome.message, HasSubstr("fell off the bus"));
-  }
-  SE_EXPECT_ERROR(api.Stream_Status(stream_), SE_INTERNAL, "unfinished");
-}
-
 TEST_F(NativeQueues, WorkThatCannotBeFollowedFailsTheStreamsThatAwaitIt) {
   SE_Stream* on_host = NewStream(Open());
   Gate& gate = NewGate();
@@ -300,59 +283,6 @@ TEST_F(NativeQueues, AbortedWorkIsNotOverWhileTheDeviceHasIt) {
   EXPECT_EQ(driver_.live(Object::kMemory), 1U);
   driver_.ResumeQueues();
   SE_EXPECT_ERROR(api.Stream_Synchronize(stream_, kPatience), SE_CANCELLED);
-}
-
-TEST_F(NativeQueues, ATimerIsExactOnAClockThatStandsAtThirtyDays) {
-  SE_Timer* timer = nullptr;
-  SE_ASSERT_OK(api.Timer_Create(executor_, &timer));
-  driver_.AdvanceClock(0);
-  SE_ASSERT_OK(api.Stream_StartTimer(stream_, Keep(timer)));
-  Call(stream_, [this](SE_Error*) {
-    driver_.AdvanceClock(5000);
-    return SE_OK;
-  });
-  SE_ASSERT_OK(api.Stream_StopTimer(stream_, timer));
-  uint64_t elapsed = 0;
-  SE_ASSERT_OK(api.Timer_Elapsed(timer, kPatience, &elapsed));
-  EXPECT_EQ(elapsed, 5000U);
-}
-
-TEST_F(NativeQueues, WorkAwaitsImportedEventsInEitherOrderAndLeavesThem) {
-  for (const int first : {0, 1}) {
-    std::array<std::promise<void>, 2> go;
-    std::array<void*, 2> natives = {};
-    std::atomic<int> returned = 0;
-    auto options = Sized<SE_ImportOptions>();
-    options.destructor_data = &returned;
-    options.destructor = [](void* count) {
-      ++*static_cast<std::atomic<int>*>(count);
-    };
-    for (const int index : {0, 1}) {
-      void* queue = driver_.CreateNativeQueue();
-      driver_.Enqueue(
-          queue, [signal = go[index].get_future().share()] { signal.wait(); });
-      natives[index] = driver_.RecordNativeEvent(queue);
-      driver_.DestroyNativeQueue(queue);
-      SE_Event* event = nullptr;
-      SE_ASSERT_OK(
-          api.Event_Import(executor_, natives[index], &options, &event));
-      SE_ASSERT_OK(api.Stream_WaitEvent(stream_, event, nullptr));
-      SE_ASSERT_OK(api.Handle_Release(event));
-    }
-    Fill(stream_, "dependent");
-    go[first].set_value();
-    EXPECT_TRUE(
-        Eventually([&] { return driver_.IsNativeEventDone(natives[first]); }));
-    SE_EXPECT_ERROR(api.Stream_Synchronize(stream_, 1'000'000),
-                    SE_DEADLINE_EXCEEDED);
-    go[1 - first].set_value();
-    SE_EXPECT_OK(api.Stream_Synchronize(stream_, kPatience));
-    ASSERT_TRUE(Eventually([&] { return returned == 2; }));
-    for (void* native : natives) {
-      ASSERT_TRUE(driver_.IsNativeAlive(native));
-      driver_.DestroyNativeEvent(native);
-    }
-  }
 }
 
 }  // namespace

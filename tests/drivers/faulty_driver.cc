@@ -50,6 +50,7 @@ void Exit() { _exit(0); }
 
 const auto kDefects = std::to_array<Defect>({
     {"none", [] {}},
+    {"close_does_nothing", [] { faulty.driver.close_device = [](auto) {}; }},
     {"read_ignores_offset",
      [] {
        faulty.driver.read = [](auto device, auto to, auto from, auto /*offset*/,

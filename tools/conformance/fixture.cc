@@ -53,13 +53,22 @@ void Attach(const Target& target) {
 void RunCase(const Target& target, const Case& test_case) {
   Attach(target);
   Process& process = ThisProcess();
-  const Owned<SE_Executor> executor = Open(target.device);
-  process.executor = executor;
+  OpenDevice();
   process.device = Sized<SE_DeviceInfo>();
-  OK(Executor_Describe(executor, &process.device));
+  OK(Executor_Describe(Executor(), &process.device));
   test_case.body();
-  // What the case has released now reaches the driver.
-  OK(Executor_SynchronizeAll(executor, Patience()));
+  CloseDevice();
+}
+
+void OpenDevice() {
+  ThisProcess().executor = Open(ThisProcess().target.device).Disown();
+}
+
+void CloseDevice() {
+  OK(Executor_SynchronizeAll(Executor(), Patience()));
+  OK(Handle_Release(std::exchange(ThisProcess().executor, nullptr)));
+  // Releasing only schedules the teardown, which any executor can wait for.
+  OK(Executor_SynchronizeAll(Open("host:0"), Patience()));
 }
 
 const SE_ExecutorApiFn& Api() { return *ThisProcess().target.api; }

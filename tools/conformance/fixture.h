@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,9 @@ struct Target {
 void Attach(const Target& target);
 // Attaches, opens the device, runs the case and closes the device.
 void RunCase(const Target& target, const Case& test_case);
+// For a case that closes the device itself; it must open it again.
+void CloseDevice();
+void OpenDevice();
 
 const SE_ExecutorApiFn& Api();
 SE_Executor* Executor();
@@ -77,7 +81,6 @@ class Owned {
   }
   ~Owned() { Release(); }
 
-  // NOLINTNEXTLINE(google-explicit-constructor): it stands in for the handle.
   operator T*() const { return handle_; }
   T** out() { return &handle_; }
   T* Disown() { return std::exchange(handle_, nullptr); }
@@ -93,7 +96,7 @@ struct Slice : SE_DeviceMemoryBase {
   Slice Part(uint64_t from, uint64_t length) const {
     return {{opaque, offset + from, length}};
   }
-  // NOLINTNEXTLINE(google-explicit-constructor): the table takes pointers.
+  // The table takes slices by pointer.
   operator const SE_DeviceMemoryBase*() const { return this; }
 };
 
@@ -162,6 +165,30 @@ void EnqueueFailure(SE_Stream* stream);
 // Enqueues work that keeps a native queue busy for a while, so that a driver
 // that does not wait for it gets ahead. (A gate never reaches the driver.)
 void KeepBusy(SE_Stream* stream);
+
+// Bytes that take a trip through the device, so the host sees when it is over.
+struct Parcel {
+  void Send(SE_Stream* stream) const { Copy(stream, device, source); }
+  void Fetch(SE_Stream* stream) const { Copy(stream, destination, device); }
+  void SendAndFetchSlowly(SE_Stream* stream) const {
+    KeepBusy(stream);
+    Send(stream);
+    Fetch(stream);
+  }
+  void ExpectBack(const char* when) const {
+    ExpectBytes(Peek(destination), data, when);
+  }
+
+  Bytes data = Noise(4096, 1);
+  Buffer source = PinnedWith(data);
+  Buffer device = BufferWith(Bytes(4096));
+  Buffer destination = PinnedWith(Bytes(4096));
+};
+
+template <typename Handle>
+void Poll(Handle* handle) {
+  while (!IsDone(handle)) std::this_thread::yield();
+}
 
 // Counts calls from any thread. Its state lasts as long as the process, as the
 // runtime may call after the case has returned.

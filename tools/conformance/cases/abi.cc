@@ -67,6 +67,19 @@ CASE(device, executors,
   }
 }
 
+CASE(device, reopen, "A device that was closed opens again, and works.") {
+  for (uint8_t round = 0; round < 3; ++round) {
+    CloseDevice();
+    OpenDevice();
+    EXPECT_EQ(StatsOf(AllocatorOf(Executor())).bytes_reserved, 0);
+    const auto stream = NewStream();
+    const Buffer buffer = NewBuffer(4096);
+    Fill(stream, buffer, round);
+    Synchronize(stream);
+    ExpectBytes(Read(buffer), Repeated(4096, round), "after reopening");
+  }
+}
+
 CASE(device, unknown_extension, "An unknown extension is UNIMPLEMENTED.") {
   const void* table = nullptr;
   void* device = nullptr;

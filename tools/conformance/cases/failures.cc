@@ -44,6 +44,7 @@ CASE(failure, skips_the_rest,
     OK(Stream_Fill(stream, buffer.Part(at, 1), "x", 1, &options));
   }
   released.Await(20, "the destructors of all operations");
+  GIVES(SE_DATA_LOSS, Stream_Synchronize(stream, Patience()));
   OK(Event_Synchronize(before, Patience()));
   ExpectBytes(Read(buffer), Overlay(Bytes(20), 0, Repeated(6, 'x')),
               "one byte for each operation");
