@@ -2,13 +2,22 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace se::impl {
 namespace {
 
-// How many blocks of a bin a quick search compares.
-constexpr int kQuickCandidates = 4;
+// How far into a bin a quick search or an insertion goes.
+constexpr int kMaxSteps = 8;
+// Below this size, holes are many and their order matters little.
+constexpr uint64_t kMinSortedSize = 256 << 10;
 constexpr size_t kNodesPerChunk = 64;
+
+// Of two equal holes the lower is filled first, so that live blocks gather at
+// one end of a region and holes merge at the other.
+bool Precedes(const Block& a, const Block& b) {
+  return a.size != b.size ? a.size < b.size : a.offset < b.offset;
+}
 
 }  // namespace
 
@@ -32,7 +41,8 @@ void BlockHeap::RemoveRegion(Block* block, std::list<Region>& removed) {
 Block* BlockHeap::Find(uint64_t size, uint64_t alignment, Search search) const {
   for (uint32_t bin = NextBin(BinOf(size)); bin != kNoBin;
        bin = NextBin(bin + 1)) {
-    if (Block* block = BestInBin(bin, size, alignment, search)) return block;
+    if (Block* block = FirstFitInBin(bin, size, alignment, search))
+      return block;
   }
   return nullptr;
 }
@@ -118,30 +128,33 @@ uint32_t BlockHeap::NextBin(uint32_t bin) const {
   return row * kBinsPerRow + std::countr_zero(filled_bins_[row]);
 }
 
-Block* BlockHeap::BestInBin(uint32_t bin, uint64_t size, uint64_t alignment,
-                            Search search) const {
-  Block* best = nullptr;
-  int candidates = kQuickCandidates;
+Block* BlockHeap::FirstFitInBin(uint32_t bin, uint64_t size, uint64_t alignment,
+                                Search search) const {
+  int steps = kMaxSteps;
   for (Block* block = bins_[bin]; block != nullptr;
        block = block->next_in_bin) {
-    if (block->Fits(size, alignment) &&
-        (best == nullptr || block->size < best->size)) {
-      best = block;
-      if (block->size == size) break;
-    }
-    if (search == Search::kQuick && --candidates == 0) break;
+    if (block->Fits(size, alignment)) return block;
+    if (search == Search::kQuick && --steps == 0) break;
   }
-  return best;
+  return nullptr;
 }
 
 void BlockHeap::List(Block* block) {
   const uint32_t bin = BinOf(block->size);
+  Block* previous = nullptr;
+  Block* next = bins_[bin];
+  if (block->size >= kMinSortedSize) {
+    for (int steps = kMaxSteps;
+         steps > 0 && next != nullptr && Precedes(*next, *block); --steps) {
+      previous = std::exchange(next, next->next_in_bin);
+    }
+  }
   block->state = Block::State::kFree;
   block->bin = bin;
-  block->previous_in_bin = nullptr;
-  block->next_in_bin = bins_[bin];
-  if (bins_[bin] != nullptr) bins_[bin]->previous_in_bin = block;
-  bins_[bin] = block;
+  block->previous_in_bin = previous;
+  block->next_in_bin = next;
+  if (next != nullptr) next->previous_in_bin = block;
+  (previous != nullptr ? previous->next_in_bin : bins_[bin]) = block;
   filled_bins_[bin / kBinsPerRow] |= uint64_t{1} << (bin % kBinsPerRow);
   filled_rows_ |= uint64_t{1} << (bin / kBinsPerRow);
 }

@@ -87,8 +87,8 @@ class BlockHeap {
   static uint32_t BinOf(uint64_t size);
   // The first bin from `bin` on that is not empty, or kNoBin.
   uint32_t NextBin(uint32_t bin) const;
-  Block* BestInBin(uint32_t bin, uint64_t size, uint64_t alignment,
-                   Search search) const;
+  Block* FirstFitInBin(uint32_t bin, uint64_t size, uint64_t alignment,
+                       Search search) const;
   void List(Block* block);
   void Unlist(Block* block);
 
