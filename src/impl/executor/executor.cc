@@ -107,6 +107,14 @@ Executor::Executor(MemoryContext memory, Ref<StreamContext> streams,
       streams_(std::move(streams)),
       pinned_allocator_(std::move(pinned_allocator)) {}
 
+// Closing an allocator calls no driver, but lists its leaks. That is not left
+// to the reaper, as the program may end right after this release.
+void Executor::Destroy() {
+  streams_ = nullptr;
+  pinned_allocator_ = nullptr;
+  ReapedObject::Destroy();
+}
+
 void Executor::Own(Destructor of_reporter, Destructor of_device_allocator,
                    Destructor of_pinned_allocator) {
   memory_.reporter->Own(std::move(of_reporter));

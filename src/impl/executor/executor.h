@@ -40,9 +40,11 @@ class Executor final : public ReapedObject {
                        const absl::StatusOr<CopyOp>& copy) const;
 
  private:
+  void Destroy() override;
+
   const MemoryContext memory_;
-  const Ref<StreamContext> streams_;
-  const Ref<Allocator> pinned_allocator_;
+  Ref<StreamContext> streams_;
+  Ref<Allocator> pinned_allocator_;
 };
 
 }  // namespace se::impl

@@ -23,6 +23,11 @@ StreamContext::StreamContext(Ref<Device> device, WorkerPool& pool,
 
 StreamContext::~StreamContext() { device_->RemoveLossListener(this); }
 
+void StreamContext::Destroy() {
+  allocator_ = nullptr;  // so that leaks are listed before the release returns
+  ReapedObject::Destroy();
+}
+
 void StreamContext::List(Queue& queue) {
   has_had_streams_ = true;
   const std::lock_guard lock(mutex_);

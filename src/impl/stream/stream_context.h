@@ -46,6 +46,7 @@ class StreamContext final : public ReapedObject, private Task {
     int streams = 0;  // a pool may lend it again before it is struck off
   };
 
+  void Destroy() override;
   // Tries again later if the queue has work left.
   void StrikeOffIfUnused(uint64_t id);
   std::vector<Ref<Queue>> Queues();
@@ -56,7 +57,7 @@ class StreamContext final : public ReapedObject, private Task {
   WorkerPool& pool_;
   Client& client_;
   const Ref<Observer> observer_;
-  const Ref<Allocator> allocator_;
+  Ref<Allocator> allocator_;
 
   std::atomic<bool> has_had_streams_{false};
   std::mutex mutex_;
