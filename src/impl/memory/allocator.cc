@@ -80,7 +80,7 @@ inline bool AllocateFromCache(ThreadCache& cache, uint64_t pool_id,
                               SE_DeviceMemoryBase* memory) {
   Buffer* buffer = cache.Take(pool_id, request);
   if (buffer == nullptr) return false;
-  *memory = buffer->Publish(request.temporary_observer);
+  buffer->Publish(request.temporary_observer, memory);
   return true;
 }
 

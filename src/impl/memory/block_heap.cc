@@ -61,6 +61,7 @@ Block* BlockHeap::Take(Block* block, uint64_t size, uint64_t alignment) {
 }
 
 Block* BlockHeap::Free(Block* block) {
+  __builtin_prefetch(block->before);  // so that the two misses overlap
   if (block->after != nullptr && block->after->free()) {
     Unlist(block->after);
     Join(block);

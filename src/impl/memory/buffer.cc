@@ -54,14 +54,15 @@ std::vector<BufferSummary> Buffer::ListOwnedBy(const BufferOwner* owner) {
     if (buffer.handle_.load(std::memory_order_acquire) != 0 &&
         buffer.owner == owner) {
       summaries.push_back({buffer.block, buffer.size,
-                           std::string(buffer.label()), buffer.clients_ == 0});
+                           std::string(buffer.label()), buffer.clients() == 0});
     }
   });
   return summaries;
 }
 
-inline void Buffer::UnlockAndRetireIfUnused() {
-  if (clients_ != 0 || holds_ != 0) return lock_.unlock();
+inline void Buffer::DropAndUnlock(uint64_t count) {
+  counts_ -= count;
+  if (counts_ != 0) return lock_.unlock();
   handle_.store(0, std::memory_order_relaxed);
   lock_.unlock();
 
@@ -94,9 +95,8 @@ absl::Status Buffer::Release(Handle handle, const SE_DeviceMemoryBase* whole) {
       ABSL_PREDICT_FALSE(whole->offset != 0 || whole->size != buffer->size)) {
     return NotWhole(*whole, *buffer);
   }
-  --buffer->clients_;
   lock.release();
-  buffer->UnlockAndRetireIfUnused();
+  buffer->DropAndUnlock(kOneClient);
   return absl::OkStatus();
 }
 
@@ -105,11 +105,11 @@ absl::Status Buffer::Retain(Handle handle) {
   if (buffer == nullptr) return BadHandle(handle, "handle");
   const std::lock_guard lock(buffer->lock_);
   if (!buffer->Answers(handle)) return BadHandle(handle, "handle");
-  if (buffer->clients_ == UINT32_MAX) {
+  if (buffer->clients() == UINT32_MAX) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the buffer's count is at its limit of ", UINT32_MAX));
   }
-  ++buffer->clients_;
+  buffer->counts_ += kOneClient;
   return absl::OkStatus();
 }
 
@@ -153,7 +153,7 @@ absl::Status BufferRef::Acquire(const SE_DeviceMemoryBase* slice,
                            value.size > buffer->size - value.offset)) {
       return OutsideBuffer(role, value, *buffer);
     }
-    ++buffer->holds_;
+    buffer->counts_ += Buffer::kOneHold;
   }
   if (buffer_ != nullptr) Release();
   const Extent& extent = *buffer->extent;
@@ -172,8 +172,7 @@ void BufferRef::Stamp(Point point) const { buffer_->Stamp(point); }
 
 void BufferRef::Release() {
   buffer_->lock_.lock();
-  --buffer_->holds_;
-  buffer_->UnlockAndRetireIfUnused();
+  buffer_->DropAndUnlock(Buffer::kOneHold);
 }
 
 std::string BufferRef::label() const {

@@ -87,17 +87,19 @@ class alignas(kCacheLine) Buffer : public SlotBase {
   }
 
   // Makes a handle with a count of one. `temporary_observer` may be null.
-  SE_DeviceMemoryBase Publish(MemoryObserver* temporary_observer) {
+  void Publish(MemoryObserver* temporary_observer,
+               SE_DeviceMemoryBase* memory) {
     if (ABSL_PREDICT_FALSE(temporary_observer != nullptr)) {
       temporary_observer_ = Ref<MemoryObserver>::Share(temporary_observer);
       temporary_observer->OnTemporary(static_cast<int64_t>(size));
     }
-    clients_ = 1;
+    counts_ = kOneClient;
     ++generation_;
     const Handle published = handle();
-    const SE_DeviceMemoryBase memory{published.As<SE_Buffer>(), 0, size};
+    memory->opaque = published.As<SE_Buffer>();
+    memory->offset = 0;
+    memory->size = size;
     handle_.store(published.bits(), std::memory_order_release);
-    return memory;
   }
 
   BufferOwner* owner = nullptr;
@@ -110,20 +112,23 @@ class alignas(kCacheLine) Buffer : public SlotBase {
  private:
   friend BufferRef;
 
+  static constexpr uint64_t kOneHold = 1;
+  static constexpr uint64_t kOneClient = uint64_t{1} << 32;
+
+  uint32_t clients() const { return counts_ / kOneClient; }
   bool Answers(Handle handle) const {
     return handle_.load(std::memory_order_acquire) == handle.bits() &&
-           clients_ != 0;
+           clients() != 0;
   }
   void StoreLabel(absl::string_view label);
   void Stamp(Point point);
-  // Unlocks, and retires the buffer if neither count is left.
-  void UnlockAndRetireIfUnused();
+  // Drops a count and unlocks; retires the buffer if that was the last.
+  void DropAndUnlock(uint64_t count);
 
   std::atomic<uint64_t> handle_{0};
   SpinLock lock_;
   uint32_t generation_ = 0;
-  uint32_t clients_ = 0;
-  uint32_t holds_ = 0;                  // BufferRefs
+  uint64_t counts_ = 0;                 // of clients and of BufferRefs
   absl::InlinedVector<Point, 1> uses_;  // the last on each timeline
   std::unique_ptr<std::string> label_;  // kept for the slot's next buffer
   Ref<MemoryObserver> temporary_observer_;

@@ -117,13 +117,13 @@ uint64_t Checker::Disarm(const Extent& extent, uint64_t block_begin) {
   return Report(findings);
 }
 
-uint64_t Checker::Forget(const Extent& extent) {
+void Checker::Forget(const Extent& extent) {
   Findings findings;
   {
     const std::lock_guard lock(mutex_);
     StopWatchingPoison(extent, 0, extent.size, findings);
   }
-  return Report(findings);
+  Report(findings);
 }
 
 uint64_t Checker::CheckAll() {

@@ -41,11 +41,11 @@ class Checker {
   absl::Status Arm(const Layout& layout, absl::string_view label);
   void Relabel(const Extent& extent, uint64_t block_begin,
                absl::string_view label);
-  // The buffer is freed, and its work has finished. This and the next two give
-  // the number of findings.
-  uint64_t Disarm(const Extent& extent, uint64_t block_begin);
   // The extent is about to go back to its source.
-  uint64_t Forget(const Extent& extent);
+  void Forget(const Extent& extent);
+  // The buffer is freed, and its work has finished. This and the next give the
+  // number of findings.
+  uint64_t Disarm(const Extent& extent, uint64_t block_begin);
   uint64_t CheckAll();
 
  private:

@@ -114,7 +114,7 @@ absl::Status ImportMemory(const MemoryContext& context,
   SE_RETURN_IF_ERROR(import->Attach(native, *buffer));
   std::move(undo).Cancel();
   import.Detach()->Own(std::move(destructor));
-  *memory = buffer->Publish(nullptr);
+  buffer->Publish(nullptr, memory);
   return absl::OkStatus();
 }
 

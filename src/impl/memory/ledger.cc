@@ -91,8 +91,12 @@ void Ledger::ReturnToHeap(Block* block) {
   if (!KeepsIdle() && block->whole_region()) Discard(block);
 }
 
-bool Ledger::IsHopeless(const Need& need, uint64_t least) const {
-  return least > policy_.max_region_size || in_use_ + need.size > policy_.limit;
+Ledger::Outlook Ledger::OutlookFor(const Need& need, uint64_t least) const {
+  if (least > policy_.max_region_size || in_use_ + need.size > policy_.limit) {
+    return {};
+  }
+  return {pending_.FirstPoints(),
+          growing_ + returning_ + unchecked_count_ != 0};
 }
 
 void Ledger::MakeRoom(uint64_t least) {

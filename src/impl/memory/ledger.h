@@ -43,6 +43,11 @@ class Ledger {
     uint64_t max_region_size = kMaxRegionSize;
   };
 
+  struct Outlook {
+    std::vector<Point> points;  // reaching any of them frees a block
+    bool in_flux = false;  // a thread is getting, checking or returning some
+  };
+
   explicit Ledger(const Policy& policy) : policy_(policy) {}
 
   // --- Buffers ---
@@ -79,8 +84,8 @@ class Ledger {
 
   // --- Regions ---
 
-  // Whether a region of `least` bytes is ruled out whatever work finishes.
-  bool IsHopeless(const Need& need, uint64_t least) const;
+  // What may yet make room for `need`, whose region has `least` bytes or more.
+  Outlook OutlookFor(const Need& need, uint64_t least) const;
   // Discards idle regions that are in the way of a new one.
   void MakeRoom(uint64_t least);
   // Sets the bytes of a new region aside under the cap, and says how many: at
@@ -95,9 +100,12 @@ class Ledger {
   }
   // They count against the cap until NoteReturned.
   std::list<Region> TakeDiscarded() { return std::exchange(discarded_, {}); }
-  void NoteReturned(uint64_t size) { returning_ -= size; }
-  // Whether some thread is about to change what is available.
-  bool InFlux() const { return growing_ + returning_ + unchecked_count_ != 0; }
+  void NoteReturned(uint64_t size) {
+    returning_ -= size;
+    total_returned_ += size;
+  }
+  uint64_t total_returned() const { return total_returned_; }
+  uint64_t total_discarded() const { return total_returned_ + returning_; }
 
   // Whether regions are kept once they are idle.
   bool KeepsIdle() const {
@@ -137,6 +145,7 @@ class Ledger {
   uint64_t peak_reserved_ = 0;
   uint64_t growing_ = 0;
   uint64_t returning_ = 0;
+  uint64_t total_returned_ = 0;
   uint64_t unchecked_count_ = 0;
 
   BlockHeap heap_;

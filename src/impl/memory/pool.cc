@@ -87,6 +87,7 @@ void Pool::Close() {
 
 absl::Status Pool::Allocate(const AllocateRequest& request,
                             SE_DeviceMemoryBase* memory) {
+  if (ABSL_PREDICT_FALSE(device().lost())) return device().LossStatus();
   const Need need = NeedOf(request);
   Buffer* buffer = nullptr;
   Grant grant;
@@ -99,6 +100,10 @@ absl::Status Pool::Allocate(const AllocateRequest& request,
     const std::lock_guard lock(lock_);
     if (open_caches_ != 0 && ledger_.WouldRaisePeak(need.rounded_size)) {
       CloseCaches();
+    }
+    // Cached blocks split the holes among which a large request chooses.
+    if (open_caches_ != 0 && need.size > ThreadCache::kMaxBufferSize) {
+      CloseCacheIfOpen(ThreadCache::IndexForThisThread());
     }
     if (spare_slots_.empty()) {
       SE_ASSIGN_OR_RETURN(buffer, Buffers().Claim());
@@ -120,7 +125,7 @@ absl::Status Pool::Allocate(const AllocateRequest& request,
   SE_RETURN_IF_ERROR(Furnish(*buffer, request, need, grant.placement));
   std::move(undo).Cancel();
 
-  *memory = buffer->Publish(request.temporary_observer);
+  buffer->Publish(request.temporary_observer, memory);
   if (ABSL_PREDICT_FALSE(context_.observer.get() != nullptr)) {
     context_.observer->OnAllocate(EventOf(memory->opaque, request.size,
                                           request.label, grant.bytes_in_use),
@@ -245,18 +250,18 @@ BufferEvent Pool::EventOf(SE_Buffer* buffer, uint64_t size,
 
 void Pool::OpenCacheWith(Buffer& buffer) {
   const uint32_t index = ThreadCache::IndexForThisThread();
-  const uint64_t bit = uint64_t{1} << index;
-  if ((open_caches_ & bit) != 0) CloseCache(index);  // it is full
+  CloseCacheIfOpen(index);  // it is full then
   ThreadCache* cache = caches_[index].load(std::memory_order_relaxed);
   if (cache == nullptr) {
     cache = &ThreadCache::Create(id_, granule_);
     caches_[index].store(cache, std::memory_order_release);
   }
   cache->OpenWith(buffer);
-  open_caches_ |= bit;
+  open_caches_ |= uint64_t{1} << index;
 }
 
-void Pool::CloseCache(uint32_t index) {
+void Pool::CloseCacheIfOpen(uint32_t index) {
+  if ((open_caches_ >> index & 1) == 0) return;
   const ThreadCache::Hits hits =
       caches_[index]
           .load(std::memory_order_relaxed)
@@ -266,7 +271,7 @@ void Pool::CloseCache(uint32_t index) {
 }
 
 void Pool::CloseCaches() {
-  while (open_caches_ != 0) CloseCache(std::countr_zero(open_caches_));
+  while (open_caches_ != 0) CloseCacheIfOpen(std::countr_zero(open_caches_));
 }
 
 void Pool::ScheduleTidyIfDue() {

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -91,7 +90,7 @@ class Pool final : public ReapedObject, public BufferOwner {
   Grant Count(const Placement& placement);
   void FreeLocked(Buffer& buffer);
   void OpenCacheWith(Buffer& buffer);
-  void CloseCache(uint32_t index);
+  void CloseCacheIfOpen(uint32_t index);
   void CloseCaches();
   void ScheduleTidyIfDue();
 
@@ -99,19 +98,19 @@ class Pool final : public ReapedObject, public BufferOwner {
   absl::StatusOr<Grant> GrantUnderPressure(const Need& need,
                                            const AllocateRequest& request);
   // RESOURCE_EXHAUSTED, with the immediate cause, if there is no room now.
-  absl::StatusOr<Grant> PlaceOrGrow(const Need& need);
+  absl::StatusOr<Grant> PlaceOrGrow(const Need& need, Ledger::Outlook& outlook);
   absl::StatusOr<Grant> Grow(const Need& need, uint64_t size);
   uint64_t LeastRegionSize(const Need& need) const;
   uint64_t RegionAlignment(const Need& need) const;
   bool RunPressureHook(uint64_t size);
-  // Waits up to `timeout_ns` for a change; false if none can come.
-  bool AwaitRelief(const Need& need, uint64_t timeout_ns);
-  // Asks the devices how far they are, then tidies.
+  // Frees the blocks whose work has finished; Collect asks the devices first.
+  // Both give the number of findings.
   uint64_t Collect();
-  // Frees blocks whose work has finished and returns discarded regions. These
-  // three give the number of findings.
-  uint64_t Tidy();
-  uint64_t ReturnDiscarded();
+  uint64_t ReclaimAndCheck();
+  void ReturnDiscarded();
+  void AwaitReturned(uint64_t total);
+  // ReclaimAndCheck, then ReturnDiscarded.
+  void Tidy();
   void TidyAfter(absl::Span<const Point> points);
 
   // pool_reports.cc

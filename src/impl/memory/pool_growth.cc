@@ -1,12 +1,12 @@
 // The part of Pool that gets regions, gives them back, and waits for room.
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/status.h"
-#include "impl/base/text.h"
 #include "impl/base/thread.h"
 #include "impl/memory/pool.h"
 #include "impl/sync/wait.h"
@@ -19,9 +19,30 @@ namespace {
 constexpr uint64_t kFirstWait = 50 * kMicrosecond;
 constexpr uint64_t kLongestWait = 2 * kMillisecond;
 
-struct InPressureHook {
-  bool value;
+// Client code that the pool calls may call the pool in turn.
+struct Nesting {
+  bool in_pressure_hook;
+  int returning_regions;
 };
+
+absl::Status NoRoom(uint64_t size, uint64_t max_size, uint64_t limit) {
+  return absl::ResourceExhaustedError(
+      size > max_size
+          ? absl::StrCat("one allocation can have ", max_size, " bytes at most")
+          : absl::StrCat("there is no room under the cap of ", limit,
+                         " bytes"));
+}
+
+// Waits up to `timeout_ns` for a change; false if none can come.
+bool AwaitRelief(const Ledger::Outlook& outlook, uint64_t timeout_ns) {
+  for (const Point& point : outlook.points) {
+    // Any other error means the caller's own work, or a lost device.
+    const absl::Status status = WaitUntilReached(point, Deadline(timeout_ns));
+    if (status.ok() || absl::IsDeadlineExceeded(status)) return true;
+  }
+  if (outlook.in_flux) SleepFor(timeout_ns);
+  return outlook.in_flux;
+}
 
 }  // namespace
 
@@ -30,7 +51,8 @@ absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
   std::optional<Deadline> deadline;
   for (uint64_t wait_ns = kFirstWait;;
        wait_ns = std::min(2 * wait_ns, kLongestWait)) {
-    absl::StatusOr<Grant> grant = PlaceOrGrow(need);
+    Ledger::Outlook outlook;
+    absl::StatusOr<Grant> grant = PlaceOrGrow(need, outlook);
     if (!absl::IsResourceExhausted(grant.status())) return grant;
 
     if (!deadline.has_value()) {
@@ -38,19 +60,18 @@ absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
       deadline.emplace(pressure_timeout_ns_);
       if (hook_ran) continue;
     }
-    const bool expired = deadline->Expired();
-    if (!expired &&
-        AwaitRelief(need, std::min(wait_ns, deadline->RemainingNs()))) {
-      continue;
+    const bool hope = outlook.in_flux || !outlook.points.empty();
+    const bool expired = hope && deadline->Expired();
+    if (expired ||
+        !AwaitRelief(outlook, std::min(wait_ns, deadline->RemainingNs()))) {
+      SE_RETURN_IF_ERROR(device().LossStatus());
+      return OutOfMemory(request, grant.status(), expired);
     }
-    // The last pending block may have become free since the attempt above.
-    grant = PlaceOrGrow(need);
-    if (!absl::IsResourceExhausted(grant.status())) return grant;
-    return OutOfMemory(request, grant.status(), expired);
   }
 }
 
-absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need) {
+absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
+                                              Ledger::Outlook& outlook) {
   const uint64_t least = LeastRegionSize(need);
   // The first turn makes no driver call. The second knows what has finished,
   // and the third has the room that idle regions took.
@@ -60,25 +81,22 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need) {
   for (const Turn turn : {kAsKnown, kCollected, kRoomMade}) {
     if (turn == kCollected) Collect();
     if (turn == kRoomMade) ReturnDiscarded();
+    SE_RETURN_IF_ERROR(device().LossStatus());
     const std::lock_guard lock(lock_);
     CloseCaches();
     const Placement placement =
         ledger_.Place(need, BlockHeap::Search::kThorough);
     if (placement.block != nullptr) return Count(placement);
-    if (turn == kCollected) ledger_.MakeRoom(least);
+    if (turn != kAsKnown) ledger_.MakeRoom(least);
     if (turn == kRoomMade) {
+      ScheduleTidyIfDue();
+      // Under the same lock as the refusal, or a free could slip between them.
+      outlook = ledger_.OutlookFor(need, least);
       size = ledger_.BeginGrowth(least, least - need.size + need.rounded_size);
       limit = ledger_.policy().limit;
     }
   }
-  if (size == 0) {
-    return absl::ResourceExhaustedError(
-        least > source_.max_size()
-            ? absl::StrCat("one allocation can have ", source_.max_size(),
-                           " bytes at most")
-            : absl::StrCat("there is no room under the cap of ", limit,
-                           " bytes"));
-  }
+  if (size == 0) return NoRoom(least, source_.max_size(), limit);
 
   const absl::Cleanup end_growth = [&] {
     const std::lock_guard lock(lock_);
@@ -122,31 +140,12 @@ bool Pool::RunPressureHook(uint64_t size) {
     hook = hook_;
   }
   // A hook that allocates must not be called again for that.
-  bool& inside = PerThread<InPressureHook>().value;
+  bool& inside = PerThread<Nesting>().in_pressure_hook;
   if (hook == nullptr || inside) return false;
   inside = true;
   const absl::Cleanup leave = [&] { inside = false; };
   context_.client->Notify([&] { hook->function(hook->user_data, size); });
   return true;
-}
-
-bool Pool::AwaitRelief(const Need& need, uint64_t timeout_ns) {
-  std::vector<Point> points;
-  bool in_flux = false;
-  {
-    const std::lock_guard lock(lock_);
-    CloseCaches();
-    if (ledger_.IsHopeless(need, LeastRegionSize(need))) return false;
-    points = ledger_.pending().FirstPoints();
-    in_flux = ledger_.InFlux();
-  }
-  for (const Point& point : points) {
-    // Any other error means the caller's own work, or a lost device.
-    const absl::Status status = WaitUntilReached(point, Deadline(timeout_ns));
-    if (status.ok() || absl::IsDeadlineExceeded(status)) return true;
-  }
-  if (in_flux) SleepFor(timeout_ns);
-  return in_flux;
 }
 
 uint64_t Pool::Collect() {
@@ -158,10 +157,13 @@ uint64_t Pool::Collect() {
   }
   // A poll also learns of the earlier points that have been reached.
   for (const Point& point : points) point.Poll();
-  return Tidy();
+  const uint64_t findings = ReclaimAndCheck();
+  const std::lock_guard lock(lock_);
+  ScheduleTidyIfDue();
+  return findings;
 }
 
-uint64_t Pool::Tidy() {
+uint64_t Pool::ReclaimAndCheck() {
   std::vector<Block*> unchecked;
   {
     const std::lock_guard lock(lock_);
@@ -174,23 +176,37 @@ uint64_t Pool::Tidy() {
     const std::lock_guard lock(lock_);
     ledger_.FreeChecked(block);
   }
-  return findings + ReturnDiscarded();
+  return findings;
 }
 
-uint64_t Pool::ReturnDiscarded() {
+void Pool::Tidy() {
+  ReclaimAndCheck();
+  ReturnDiscarded();
+}
+
+void Pool::ReturnDiscarded() {
   std::list<Region> regions;
   {
     const std::lock_guard lock(lock_);
     regions = ledger_.TakeDiscarded();
   }
-  uint64_t findings = 0;
+  ++PerThread<Nesting>().returning_regions;
+  const absl::Cleanup leave = [] { --PerThread<Nesting>().returning_regions; };
   for (const Region& region : regions) {
-    if (checker_ != nullptr) findings += checker_->Forget(region.extent);
+    if (checker_ != nullptr) checker_->Forget(region.extent);
     source_.Return(region.extent);
     const std::lock_guard lock(lock_);
     ledger_.NoteReturned(region.extent.size);
   }
-  return findings;
+}
+
+void Pool::AwaitReturned(uint64_t total) {
+  if (PerThread<Nesting>().returning_regions != 0) return;
+  for (const Deadline deadline(pressure_timeout_ns_); !deadline.Expired();
+       SleepFor(kFirstWait)) {
+    const std::lock_guard lock(lock_);
+    if (ledger_.total_returned() >= total) return;
+  }
 }
 
 void Pool::TidyAfter(absl::Span<const Point> points) {
@@ -211,14 +227,17 @@ void Pool::SetLimit(uint64_t limit) {
 uint64_t Pool::Trim(uint64_t keep_bytes) {
   Collect();
   uint64_t released = 0;
+  uint64_t discarded = 0;
   {
     const std::lock_guard lock(lock_);
     CloseCaches();
     const uint64_t before = ledger_.reserved();
     ledger_.DiscardIdle(keep_bytes);
     released = before - ledger_.reserved();
+    discarded = ledger_.total_discarded();
   }
   ReturnDiscarded();
+  AwaitReturned(discarded);  // the reaper may be in the middle of some
   return released;
 }
 

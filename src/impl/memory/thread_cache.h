@@ -25,7 +25,7 @@ namespace se::impl {
 // to one, and finds out under its lock whether it still serves the same pool.
 class alignas(kCacheLine) ThreadCache {
  public:
-  static constexpr uint64_t kMaxBufferSize = 64 << 10;
+  static constexpr uint64_t kMaxBufferSize = 16 << 10;
   // Of one pool. More threads than this share them.
   static constexpr uint32_t kMaxCaches = 64;
 
@@ -95,6 +95,7 @@ class alignas(kCacheLine) ThreadCache {
   static uint32_t NextThreadNumber();
 
   static bool Suits(const Buffer& buffer, const AllocateRequest& request) {
+    if (buffer.extent->device->lost()) return false;
     if (request.alignment != 0 && ((buffer.extent->address + buffer.offset) &
                                    (request.alignment - 1)) != 0) {
       return false;
