@@ -15,3 +15,11 @@ benchmark('observer',
   executable('observer_bench', 'observer_bench.cc',
              dependencies: bench_harness_dep),
   depends: se_runtime_lib, timeout: 300)
+
+benchmark('allocation',
+  executable('allocation_bench', 'allocation_bench.cc',
+             dependencies: bench_harness_dep),
+  depends: se_runtime_lib, timeout: 300)
+
+executable('replay_trace', 'replay_trace.cc', 'trace_file.cc',
+           dependencies: [bench_harness_dep, absl_dep])
