@@ -73,7 +73,13 @@ void Execution::Start(uint64_t id) {
   }
 }
 
-void Execution::OnAllReached() { Ref<Execution>::Adopt(this)->Announce(); }
+void Execution::OnAllReached() {
+  const auto self = Ref<Execution>::Adopt(this);
+  CatchAll([this] {
+    Announce();
+    return absl::OkStatus();
+  }).IgnoreError();
+}
 
 absl::Status Execution::BlockUntilDone(const Deadline& deadline) {
   for (const HeldPoint& end : ends_) {

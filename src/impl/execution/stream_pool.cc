@@ -179,22 +179,27 @@ absl::StatusOr<Ref<Queue>> StreamPool::CreateQueue(int32_t priority) {
 void StreamPool::NoteReturned(PoolLoan& loan) {
   const std::lock_guard lock(mutex_);
   --borrowed_;
-  loan.place_ = draining_.insert(draining_.end(), Ref<PoolLoan>::Share(&loan));
+  *loan.place_ = Ref<PoolLoan>::Share(&loan);
+  draining_.splice(draining_.end(), loan.spare_node_);
 }
 
 void StreamPool::NoteEnded(PoolLoan& loan) {
   Queue& queue = *loan.queue_;
-  // Whether two loans share a queue depends on timing, so a check must take
-  // them for two streams.
-  if (context_->observer()) {
-    context_->observer()->OnStreamGone(queue.identity());
-  }
   const std::lock_guard lock(mutex_);
   draining_.erase(loan.place_);
   std::vector<Ref<Queue>>& queues = idle_[queue.priority() - SE_PRIORITY_LOW];
-  if (!queue.timeline().failed() && queues.size() < max_idle_) {
-    queues.push_back(std::move(loan.queue_));
-  }
+  // Without memory for this, the queue is simply dropped.
+  CatchAll([&] {
+    // Whether two loans share a queue depends on timing, so a check must take
+    // them for two streams.
+    if (context_->observer()) {
+      context_->observer()->OnStreamGone(queue.identity());
+    }
+    if (!queue.timeline().failed() && queues.size() < max_idle_) {
+      queues.push_back(std::move(loan.queue_));
+    }
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
 }  // namespace se::impl

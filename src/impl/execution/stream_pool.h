@@ -60,7 +60,9 @@ class PoolLoan final : public RefCounted, private Waiter {
   Ref<StreamPool> pool_;  // null once the loan has ended, as is queue_
   Ref<Queue> queue_;
   bool returned_ = false;
-  std::list<Ref<PoolLoan>>::iterator place_;  // among the draining, if returned
+  // Its place among the draining. Returning cannot fail, so it is made early.
+  std::list<Ref<PoolLoan>> spare_node_{1};
+  const std::list<Ref<PoolLoan>>::iterator place_ = spare_node_.begin();
 };
 
 // Thread-safe. It lives on until its last loan has ended.

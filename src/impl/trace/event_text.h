@@ -10,6 +10,8 @@
 #include <cstring>
 #include <string>
 
+#include "absl/base/attributes.h"
+#include "absl/base/optimization.h"
 #include "absl/strings/string_view.h"
 #include "impl/base/text.h"
 
@@ -29,7 +31,7 @@ class EventText {
  public:
   // Strings are taken as they are.
   template <typename... Parts>
-  void Append(const Parts&... parts) {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE void Append(const Parts&... parts) {
     (Put(parts), ...);
   }
 
@@ -43,10 +45,10 @@ class EventText {
   static constexpr size_t kCapacity = 512;
   static constexpr size_t kMaxDigits = 20;
 
-  void Put(absl::string_view text) {
-    if (text.size() > kCapacity - size_) {
-      Spill();
-      overflow_.append(text.data(), text.size());
+  // Inlined, a literal becomes a few stores.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE void Put(absl::string_view text) {
+    if (ABSL_PREDICT_FALSE(text.size() > kCapacity - size_)) {
+      Spill(text);
     } else if (!text.empty()) {
       std::memcpy(text_ + size_, text.data(), text.size());
       size_ += text.size();
@@ -78,8 +80,8 @@ class EventText {
     }
   }
 
-  void Spill() {
-    overflow_.append(text_, size_);
+  ABSL_ATTRIBUTE_NOINLINE void Spill(absl::string_view more = "") {
+    overflow_.append(text_, size_).append(more.data(), more.size());
     size_ = 0;
   }
 

@@ -74,7 +74,7 @@ class Tracer final : public Observer {
     EventText text;
     {
       const std::lock_guard lock(lock_);
-      Track& track = tracks_[op.point.timeline];
+      Track& track = TrackOf(op.point.timeline);
       // A record is no work to show; its arrows start from what it follows.
       if (op.kind != OpKind::kMarker || !op.label.empty() ||
           track.last.stream != op.stream.id) {
@@ -145,6 +145,14 @@ class Tracer final : public Observer {
     Arrows leaving;
     Arrows arriving;
   };
+
+  // One stream mostly finishes many operations in a row.
+  Track& TrackOf(const Timeline* timeline) {
+    if (latest_ == nullptr || latest_->first != timeline) {
+      latest_ = &*tracks_.try_emplace(timeline).first;
+    }
+    return latest_->second;
+  }
 
   void AddTrack(const StreamIdentity& stream) {
     {
@@ -272,6 +280,7 @@ class Tracer final : public Observer {
 
   alignas(kCacheLine) SpinLock lock_;
   absl::node_hash_map<const Timeline*, Track> tracks_;
+  decltype(tracks_)::value_type* latest_ = nullptr;
 };
 
 // A forked child inherits this handler, but not its parent's Traces.
