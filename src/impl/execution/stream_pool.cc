@@ -61,11 +61,12 @@ void PoolLoan::Return() {
   {
     const std::lock_guard lock(mutex_);
     timeline = Ref<Timeline>::Share(&queue_->timeline());
+    end_ = timeline->tail();
     pool_->NoteReturned(*this);
     returned_ = true;
   }
   AddRef();
-  if (!timeline->AddWaiter(timeline->submitted(), *this)) OnReached();
+  if (!timeline->AddWaiter(end_.sequence, *this)) OnReached();
 }
 
 void PoolLoan::OnReached() {
@@ -76,7 +77,7 @@ void PoolLoan::OnReached() {
 void PoolLoan::EndIfDrained() {
   Ref<StreamPool> pool;  // dropped outside the lock
   const std::lock_guard lock(mutex_);
-  if (!returned_ || !pool_ || !queue_->timeline().tail().Reached()) return;
+  if (!returned_ || !pool_ || !end_.Reached()) return;
   pool_->NoteEnded(*this);
   pool = std::move(pool_);
   queue_ = nullptr;

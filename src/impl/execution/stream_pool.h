@@ -60,6 +60,9 @@ class PoolLoan final : public RefCounted, private Waiter {
   Ref<StreamPool> pool_;  // null once the loan has ended, as is queue_
   Ref<Queue> queue_;
   bool returned_ = false;
+  // The tail at the return. Only an abort's marker can follow it, and the
+  // executor keeps a queue until that has finished too.
+  Point end_;
   // Its place among the draining. Returning cannot fail, so it is made early.
   std::list<Ref<PoolLoan>> spare_node_{1};
   const std::list<Ref<PoolLoan>>::iterator place_ = spare_node_.begin();
