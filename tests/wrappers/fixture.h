@@ -69,11 +69,16 @@ class Witness {
 
 class WrapperTest : public ApiTest {
  protected:
+  // Drains instead of quiescing, which would leave lambdas undestroyed.
+  void TearDown() override {
+    ApiTest::TearDown();
+    EXPECT_FALSE(IsWaitExpired(executor.SynchronizeAll(kLong)));
+  }
+
   // Whatever the environment says, so that statistics are the pool's own.
   Executor OpenDevice(ExecutorOptions options = {}) {
     if (options.device == nullptr) options.device = "host:0";
     if (options.checks == 0) options.checks = SE_CHECK_NONE;
-    if (options.client == nullptr) options.client = static_cast<ApiTest*>(this);
     options.device_allocator.strategy = Strategy::kPool;
     return Must(runtime.Open(options));
   }
