@@ -615,6 +615,7 @@ typedef struct SE_ExecutorApiFn {
    * SE_ExecutorOptions.client, released or not, no host function, host kernel,
    * callback, hook or destructor starts any more, and work that needed one
    * fails with CANCELLED. Waits for those that are running on other threads.
+   * The kernels of any driver without native queues count as host kernels.
    * Call it before unloading their code or ending an interpreter. */
   SE_Status* (*Runtime_Quiesce)(const void* client, uint64_t timeout_ns);
 
@@ -927,7 +928,8 @@ typedef struct SE_ExecutorApiFn {
                               SE_NativeMemory* native, SE_Lease** lease);
   /* From now on the stream's events and waits cover foreign work too. Foreign
    * work does not wait for what the runtime is holding back (behind a host
-   * function, say); use a section for that. */
+   * function, say); use a section for that. Polls that follow one another cover
+   * the foreign work that came before the first of them. */
   SE_Status* (*Stream_Export)(SE_Stream* stream, void** native_stream,
                               SE_Lease** lease);
   /* The native event of the latest record. If the record has none, because it
@@ -1048,7 +1050,8 @@ struct SE_DriverParams {
 #define SE_CONCURRENCY_ONE_THREAD 0U
 /* Calls come from any thread, one at a time. */
 #define SE_CONCURRENCY_SERIAL 1U
-/* Calls come from any threads at once, but one at a time for each queue. */
+/* Calls come from any threads at once, but those that put something into a
+ * queue come one at a time for each. */
 #define SE_CONCURRENCY_FREE 2U
 
 /* The child of a fork may start the driver anew, though the parent had. */
@@ -1211,7 +1214,9 @@ typedef struct SE_DriverQueueFn {
                    SE_DriverMemory* destination, uint64_t offset,
                    const void* source, uint64_t size, SE_Error* error);
 
-  /* Gives a new event for the queue's work so far. flags: SE_RECORD_*. */
+  /* Gives a new event for the queue's work so far. flags: SE_RECORD_*. That
+   * work keeps its resources until a record succeeds, so a failure that will
+   * last must come with SE_ERROR_DEVICE_LOST. */
   SE_Code (*record_event)(SE_DriverDevice* device, SE_DriverQueue* queue,
                           uint32_t flags, SE_DriverEvent** event,
                           SE_Error* error);

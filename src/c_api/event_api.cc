@@ -22,9 +22,8 @@ absl::Status Event_Create(SE_Executor* handle, SE_Event** out) {
 absl::Status Stream_RecordEvent(SE_Stream* handle, SE_Event* event_handle) {
   SE_PIN_OR_RETURN(Stream, stream, handle);
   SE_PIN_OR_RETURN(Event, event, event_handle);
-  Point point;
   Ref<Marker> marker;
-  SE_RETURN_IF_ERROR(stream->Mark(&point, &marker));
+  const Point point = stream->Mark(&marker);
   event->Set(point, std::move(marker));
   return absl::OkStatus();
 }
@@ -48,9 +47,7 @@ absl::Status Stream_AddCallback(SE_Stream* handle, SE_CallbackFn callback,
                                 SE_DestructorFn destructor_fn) {
   Destructor destructor(destructor_fn, user_data);
   SE_PIN_OR_RETURN(Stream, stream, handle);
-  Point point;
-  SE_RETURN_IF_ERROR(stream->Mark(&point, nullptr));
-  const HeldPoint held(point);
+  const HeldPoint held(stream->Mark());
   return AddCallback({&held, 1}, stream->context().pool(),
                      stream->context().client(), callback, user_data,
                      std::move(destructor));

@@ -24,10 +24,13 @@ absl::Status Stream_BeginSection(SE_Stream* handle, const SE_OpOptions* options,
   SE_RETURN_IF_ERROR(readable);
   SE_RETURN_IF_ERROR(CheckNotNull(out, "section"));
   SE_RETURN_IF_ERROR(CheckNotNull(native_stream, "native_stream"));
+  void* native = nullptr;
   SE_ASSIGN_OR_RETURN(
       Ref<Section> section,
-      Section::Begin(*stream, request, Deadline(timeout_ns), native_stream));
-  return ExportHandle(std::move(section), out);
+      Section::Begin(*stream, request, Deadline(timeout_ns), &native));
+  SE_RETURN_IF_ERROR(ExportHandle(std::move(section), out));
+  *native_stream = native;
+  return absl::OkStatus();
 }
 
 absl::Status Section_End(SE_Section* handle, SE_Code code,

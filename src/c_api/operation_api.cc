@@ -24,8 +24,7 @@ absl::Status Enqueue(SE_Stream* handle, const SE_OpOptions* options, Body body,
 template <typename Payload>
 absl::Status Submit(Stream& stream, OpRequest& request,
                     const absl::StatusOr<Payload>& payload) {
-  return payload.ok() ? stream.queue().Submit(request, *payload)
-                      : payload.status();
+  return payload.ok() ? stream.Submit(request, *payload) : payload.status();
 }
 
 absl::Status Stream_Copy(SE_Stream* handle,
@@ -91,7 +90,7 @@ absl::Status Stream_EnqueueHostFunction(SE_Stream* handle, SE_HostFn function,
                                         const SE_OpOptions* options) {
   return Enqueue(handle, options, [&](Stream& stream, OpRequest& request) {
     SE_RETURN_IF_ERROR(CheckNotNull(function, "function"));
-    return stream.queue().Submit(request, HostFunctionOp{function, user_data});
+    return stream.Submit(request, HostFunctionOp{function, user_data});
   });
 }
 
@@ -108,9 +107,8 @@ absl::Status Stream_WaitStream(SE_Stream* handle, SE_Stream* other_handle,
                                const SE_OpOptions* options) {
   const auto wait = [&](Stream& stream, OpRequest& request) {
     SE_PIN_OR_RETURN(Stream, other, other_handle);
-    Point point;
     Ref<Marker> marker;
-    SE_RETURN_IF_ERROR(other->Mark(&point, &marker));
+    const Point point = other->Mark(&marker);
     return stream.Wait(request, {HeldPoint(point), std::move(marker)});
   };
   return Enqueue(handle, options, wait, SE_OP_ORDER_ONLY);

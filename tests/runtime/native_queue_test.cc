@@ -210,6 +210,8 @@ TEST_F(NativeQueueTest, AnExportedStreamsWaitsAndPollsCoverForeignWork) {
   Keep(lease);
   std::atomic<bool> open = false;
   driver.Enqueue(native, [&] { open.wait(false); });
+  SE_EXPECT_ERROR(api.Executor_SynchronizeAll(executor, 1'000'000),
+                  SE_DEADLINE_EXCEEDED);
   SE_EXPECT_ERROR(api.Stream_Synchronize(a, 1'000'000), SE_DEADLINE_EXCEEDED);
   open = true;
   open.notify_all();
@@ -217,6 +219,25 @@ TEST_F(NativeQueueTest, AnExportedStreamsWaitsAndPollsCoverForeignWork) {
     uint32_t done = 0;
     return Gives(api.Stream_Query(a, &done), SE_OK) && done == 1;
   }));
+}
+
+TEST_F(NativeQueueTest, WorkOnTheHostWaitsForForeignWork) {
+  void* native = nullptr;
+  SE_Lease* lease = nullptr;
+  SE_ASSERT_OK(api.Stream_Export(a, &native, &lease));
+  Keep(lease);
+  auto info = Sized<SE_MemoryInfo>();
+  SE_ASSERT_OK(api.Memory_Describe(&x, &info));
+  driver.HoldQueues();
+  driver.Enqueue(
+      native, [&] { *reinterpret_cast<uint8_t*>(info.device_address) = 77; });
+  std::vector<uint8_t> pageable(x.size);
+  SE_ASSERT_OK(api.Stream_CopyToHost(a, pageable.data(), x.size, &x, nullptr));
+  SE_EXPECT_ERROR(api.Stream_Synchronize(a, 20'000'000), SE_DEADLINE_EXCEEDED);
+  driver.ResumeQueues();
+  EXPECT_TRUE(
+      Eventually([&] { return Gives(api.Stream_Synchronize(a, 0), SE_OK); }));
+  EXPECT_EQ(pageable[0], 77);
 }
 
 }  // namespace

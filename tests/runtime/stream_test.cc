@@ -133,6 +133,8 @@ TEST_P(StreamTest, EnqueueingAtTheBoundIsRefusedAndLeavesTheStreamHealthy) {
       api.Stream_EnqueueHostFunction(stream, CountCall, &calls, &counted),
       SE_RESOURCE_EXHAUSTED, "bound of 3", "\"gate\"");
   EXPECT_EQ(destroyed, 1);
+  SE_EXPECT_OK(api.Stream_RecordEvent(stream, NewEvent(executor)));
+  SE_EXPECT_OK(api.Stream_WaitStream(b, stream, nullptr));
   gate.Open();
   SE_EXPECT_OK(Finish(stream));
   EXPECT_EQ(calls, 2);
@@ -235,6 +237,37 @@ TEST_P(StreamTest, ACallbackGetsTheFinalStatusAndHoldsNothing) {
   EXPECT_EQ(state.code, SE_NOT_FOUND);
   EXPECT_THAT(state.message, ::testing::HasSubstr("lookup"));
   EXPECT_EQ(state.own_wait, SE_FAILED_PRECONDITION);
+}
+
+TEST_P(StreamTest, ACallbackMayWaitForAStreamThatItHasBorrowedAgain) {
+  struct State {
+    SE_StreamPool* pool = nullptr;
+    std::atomic<SE_Code> code = -1;
+  } state;
+  SE_ASSERT_OK(api.StreamPool_Create(executor, nullptr, &state.pool));
+  SE_Stream* first = nullptr;
+  SE_ASSERT_OK(api.StreamPool_Borrow(Keep(state.pool), 0, &first));
+  SE_ASSERT_OK(
+      api.Stream_EnqueueHostFunction(first, DoNothing, nullptr, nullptr));
+  const auto borrow_again = [](void* data, SE_Code, const SE_Error*) {
+    auto& seen = *static_cast<State*>(data);
+    EXPECT_TRUE(Eventually([&] {
+      auto stats = Sized<SE_StreamPoolStats>();
+      return Gives(Api().StreamPool_GetStats(seen.pool, &stats), SE_OK) &&
+             stats.idle == 1;
+    }));
+    SE_Stream* again = nullptr;
+    SE_EXPECT_OK(Api().StreamPool_Borrow(seen.pool, 0, &again));
+    SE_EXPECT_OK(
+        Api().Stream_EnqueueHostFunction(again, DoNothing, nullptr, nullptr));
+    const Outcome outcome(Api().Stream_Synchronize(again, kPatience));
+    SE_EXPECT_OK(Api().Handle_Release(again));
+    seen.code = outcome.code;
+  };
+  SE_ASSERT_OK(api.Stream_AddCallback(first, borrow_again, &state, nullptr));
+  SE_ASSERT_OK(api.Handle_Release(first));
+  ASSERT_TRUE(Eventually([&] { return state.code != -1; }));
+  EXPECT_EQ(state.code, SE_OK);
 }
 
 TEST_P(StreamTest, ATimerIsNotReadyUntilItsStopHasPassed) {

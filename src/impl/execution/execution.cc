@@ -62,7 +62,7 @@ void Execution::Start(uint64_t id) {
   registered_ns_ = NowNs();
   for (size_t i = 0; i < parts_.size(); ++i) {
     const Ref<Stream> stream = std::move(parts_[i].stream);
-    stream->EndOfWork().IgnoreError();  // marks foreign work, if there is any
+    stream->queue().EndOfWork();  // marks foreign work, if there is any
     ends_[i] =
         HeldPoint(parts_[i].loan->profiler().Seal(stream->queue().timeline()));
   }

@@ -11,6 +11,9 @@ namespace se::impl {
 // Whether a native queue of `device` can take the operation, without blocking.
 bool CanQueue(const CopyOp& copy, const Device& device);
 bool CanQueue(const FillOp& fill, const Device& device);
+inline bool CanQueue(const HostFunctionOp& /*call*/, const Device& /*device*/) {
+  return false;
+}
 
 // With a queue, for which CanQueue must hold, puts the operation there. With
 // null, does it on the calling thread, emulating what the drivers lack.

@@ -115,6 +115,15 @@ void Queue::Abort(const absl::Status& status) {
   if (awaited != nullptr && awaited->RemoveWaiter(*this)) pool().Post(*this);
 }
 
+Point Queue::MarkForeignWork() {
+  OpRequest request;
+  Point point;
+  Submit(request, MarkerOp{MakeRef<Marker>(&device(), /*timed=*/false)}, &point,
+         Bound::kIgnore)
+      .IgnoreError();
+  return point;
+}
+
 void Queue::NoteLoss() {
   if (timeline_->failed()) return;
   std::string context = absl::StrCat(device().name(), " is lost");

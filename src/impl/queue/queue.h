@@ -2,6 +2,7 @@
 #ifndef SE_IMPL_QUEUE_QUEUE_H_
 #define SE_IMPL_QUEUE_QUEUE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <string>
@@ -72,6 +73,16 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   // The same for a lost device; it also wakes the threads that wait for it.
   void FailAsLost();
 
+  // Whether a client may put work into the native queue at any time.
+  bool has_foreign_work() const {
+    return has_foreign_work_.load(std::memory_order_relaxed);
+  }
+  void set_has_foreign_work(bool value) { has_foreign_work_ = value; }
+  // The end of the work so far, foreign work included.
+  Point EndOfWork() {
+    return has_foreign_work() ? MarkForeignWork() : timeline_->tail();
+  }
+
   // Null for a queue of the runtime's own.
   virtual SE_DriverQueue* native() const { return nullptr; }
   // Waits until the work up to `sequence` is out of the runtime's hands, and
@@ -140,9 +151,11 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
                   uint64_t end_ns);
   absl::Status Execute(Op& op, Worker& worker);
   void NoteLoss();
+  Point MarkForeignWork();
 
   QueueOptions options_;
   bool wants_times_ = false;
+  std::atomic<bool> has_foreign_work_{false};
   const Ref<Timeline> timeline_;
   StreamIdentity identity_;
 

@@ -66,9 +66,8 @@ absl::StatusOr<Ref<Event>> ImportEvent(StreamContext& context, void* native,
   OpRequest request;
   request.label = label;
   SE_RETURN_IF_ERROR(stream->Wait(request, {HeldPoint(), imported}));
-  Point point;
   Ref<Marker> marker;
-  SE_RETURN_IF_ERROR(stream->Mark(&point, &marker));
+  const Point point = stream->Mark(&marker);
 
   auto event = MakeRef<Event>(context.client(), context.pool(), imported);
   event->Set(point, std::move(marker));

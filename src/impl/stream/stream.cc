@@ -27,6 +27,7 @@ absl::StatusOr<QueueOptions> Prepare(StreamContext& context,
   SE_ASSIGN_OR_RETURN(const absl::string_view name, ReadLabel(options.name));
   SE_RETURN_IF_ERROR(context.device().LossStatus());
   SE_RETURN_IF_ERROR(context.pool().Start());
+  SE_RETURN_IF_ERROR(WorkerPool::Shared().Start());
   const auto or_else = [](uint64_t value, uint64_t fallback) {
     return value != 0 ? value : fallback;
   };
@@ -81,7 +82,7 @@ absl::StatusOr<Ref<Stream>> Stream::Import(StreamContext& context, void* native,
   SE_ASSIGN_OR_RETURN(const Ref<NativeQueue> queue,
                       NativeQueue::Create(std::move(prepared), native));
   auto stream = MakeRef<Stream>(Ref<StreamContext>::Share(&context), queue);
-  stream->has_foreign_work_ = true;
+  queue->set_has_foreign_work(true);
   queue->Own(std::move(destructor).Accept(context.client()));
   return stream;
 }
@@ -95,46 +96,55 @@ Stream::Stream(Ref<StreamContext> context, Ref<Queue> queue,
 }
 
 Stream::~Stream() {
-  EndOfWork().IgnoreError();  // so that teardown waits for foreign work too
+  queue_->EndOfWork();  // so that teardown waits for foreign work too
+  queue_->set_has_foreign_work(false);
   context_->Unlist(*queue_);
 }
 
-absl::Status Stream::MarkNatively(Point* point, Ref<Marker>* marker,
-                                  Queue::Bound bound) {
-  auto made = MakeRef<Marker>(&queue_->device(), /*timed=*/false);
-  if (marker != nullptr) *marker = made;
-  OpRequest request;
-  return queue_->Submit(request, MarkerOp{std::move(made)}, point, bound);
-}
-
-absl::StatusOr<Point> Stream::EndOfWork() {
+Point Stream::MarkNatively(Ref<Marker>* marker) {
+  // A marker serves until other work follows it. So there are never more
+  // markers than operations, and they need not wait at the bound.
+  std::unique_lock lock(marker_lock_);
   Point point = tail();
-  if (has_foreign_work_) {
-    SE_RETURN_IF_ERROR(
-        CatchAll([&] { return Mark(&point, nullptr, Queue::Bound::kIgnore); }));
+  Ref<Marker> made = last_marker_;
+  if (!made || last_marker_at_ != point.sequence ||
+      queue_->has_foreign_work()) {
+    lock.unlock();
+    made = MakeRef<Marker>(&queue_->device(), /*timed=*/false);
+    OpRequest request;
+    queue_->Submit(request, MarkerOp{made}, &point, Queue::Bound::kIgnore)
+        .IgnoreError();
+    lock.lock();
+    last_marker_ = made;
+    last_marker_at_ = point.sequence;
   }
+  if (marker != nullptr) *marker = std::move(made);
   return point;
 }
 
-absl::Status Stream::Synchronize(const Deadline& deadline) {
-  SE_RETURN_IF_ERROR(CheckNotOwnTimeline(queue_->timeline()));
-  SE_ASSIGN_OR_RETURN(const Point point, EndOfWork());
-  return impl::Synchronize(point, deadline);
+// With foreign work, a new marker for each poll would never be seen to finish.
+// So one serves until it has, or until other work has followed it.
+template <typename Poll>
+auto Stream::PollEnd(Poll poll) {
+  Point point = tail();
+  if (!queue_->has_foreign_work()) return poll(point);
+  if (query_marker_ == 0 || query_marker_ != point.sequence) {
+    point = queue_->EndOfWork();
+  }
+  auto result = poll(point);
+  query_marker_ = point.Reached() ? 0 : point.sequence;
+  return result;
 }
 
-absl::StatusOr<bool> Stream::Query() {
-  if (!has_foreign_work_) return impl::Query(tail());
-  // A new marker for each poll would never be seen to finish. So one serves
-  // until a poll has reported it, or other work has followed it.
-  uint64_t sequence = query_marker_;
-  if (sequence == 0 || sequence != tail().sequence) {
-    SE_ASSIGN_OR_RETURN(const Point point, EndOfWork());
-    query_marker_ = sequence = point.sequence;
-  }
-  absl::StatusOr<bool> done = impl::Query({&queue_->timeline(), sequence});
-  if (done.value_or(true)) query_marker_ = 0;
-  return done;
+absl::Status Stream::Synchronize(const Deadline& deadline) {
+  SE_RETURN_IF_ERROR(CheckNotOwnTimeline(queue_->timeline(), origin_));
+  const auto wait = [&](Point point) {
+    return impl::Synchronize(point, deadline);
+  };
+  return deadline.timeout_ns() == 0 ? PollEnd(wait) : wait(queue_->EndOfWork());
 }
+
+absl::StatusOr<bool> Stream::Query() { return PollEnd(impl::Query); }
 
 absl::Status Stream::Status() {
   tail().Poll();
@@ -165,7 +175,7 @@ absl::StatusOr<void*> Stream::Export() {
   SE_RETURN_IF_ERROR(CheckHasNativeQueues(queue_->device()));
   SE_ASSIGN_OR_RETURN(void* native,
                       queue_->device().ExportQueue(queue_->native()));
-  has_foreign_work_ = true;
+  queue_->set_has_foreign_work(true);
   return native;
 }
 

@@ -9,6 +9,7 @@
 #include "impl/base/handle.h"
 #include "impl/base/ref.h"
 #include "impl/op/observer.h"
+#include "impl/op/transfer.h"
 #include "impl/queue/queue.h"
 #include "impl/stream/stream_context.h"
 #include "impl/sync/timeline.h"
@@ -52,15 +53,20 @@ class Stream final : public RefCounted {
 
   // The same, for a client to wait for: on a native queue it is marked, so that
   // it covers foreign work and a device can wait for it. `marker` may be null.
-  absl::Status Mark(Point* point, Ref<Marker>* marker,
-                    Queue::Bound bound = Queue::Bound::kObey) {
-    if (queue_->timeline().polled()) return MarkNatively(point, marker, bound);
-    *point = tail();
-    return absl::OkStatus();
+  Point Mark(Ref<Marker>* marker = nullptr) {
+    return queue_->timeline().polled() ? MarkNatively(marker) : tail();
   }
 
-  // The tail, after a marker if the stream may hold foreign work.
-  absl::StatusOr<Point> EndOfWork();
+  // For a copy, a fill or a host function.
+  template <typename Payload>
+  absl::Status Submit(OpRequest& request, const Payload& payload) {
+    // What runs on the host learns of foreign work only through a marker.
+    if (ABSL_PREDICT_FALSE(queue_->has_foreign_work()) &&
+        !CanQueue(payload, queue_->device())) {
+      queue_->EndOfWork();
+    }
+    return queue_->Submit(request, payload);
+  }
 
   absl::Status Synchronize(const Deadline& deadline);
   absl::StatusOr<bool> Query();
@@ -76,13 +82,18 @@ class Stream final : public RefCounted {
   absl::StatusOr<void*> Export();
 
  private:
-  absl::Status MarkNatively(Point* point, Ref<Marker>* marker,
-                            Queue::Bound bound);
+  Point MarkNatively(Ref<Marker>* marker);
+  template <typename Poll>
+  auto PollEnd(Poll poll);
 
   const Ref<StreamContext> context_;
   const Ref<Queue> queue_;
   const std::unique_ptr<Loan> loan_;
-  std::atomic<bool> has_foreign_work_{false};
+  const uint64_t origin_ = tail().sequence;
+
+  SpinLock marker_lock_;
+  Ref<Marker> last_marker_;
+  uint64_t last_marker_at_ = 0;
   std::atomic<uint64_t> query_marker_{0};
 };
 

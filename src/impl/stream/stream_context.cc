@@ -15,9 +15,11 @@ StreamContext::StreamContext(Ref<Device> device, WorkerPool& pool,
       client_(client),
       observer_(std::move(observer)),
       allocator_(std::move(allocator)) {
-  // Only a context with streams needs telling, and it has started the pool.
+  // Not on the driver's pool, whose workers may all be stuck in the device.
+  // Only a context with streams needs telling, and it has started the shared
+  // pool.
   device_->AddLossListener(this, [this] {
-    if (has_had_streams_ && TryAddRef()) pool_.Post(*this);
+    if (has_had_streams_ && TryAddRef()) WorkerPool::Shared().Post(*this);
   });
 }
 
@@ -48,45 +50,58 @@ void StreamContext::Unlist(Queue& queue) {
 void StreamContext::StrikeOffIfUnused(uint64_t id) {
   std::unique_lock lock(mutex_);
   const auto found = queues_.find(id);
-  if (found == queues_.end() || found->second.streams > 0) return;
-  const Point end = found->second.queue->timeline().tail();
+  if (found == queues_.end()) return;
+  Listing& listing = found->second;
+  if (listing.streams > 0 || listing.visitors > 0) return;
+  const Point end = listing.queue->timeline().tail();
   if (end.Reached()) {
     queues_.erase(found);
     return;
   }
+  if (std::exchange(listing.retry_at, end.sequence) == end.sequence) return;
   lock.unlock();
   Reaper::Get().PostAfter({end}, [self = Ref<StreamContext>::Share(this), id] {
     self->StrikeOffIfUnused(id);
   });
 }
 
-std::vector<Ref<Queue>> StreamContext::Queues() {
-  std::vector<Ref<Queue>> queues;
-  const std::lock_guard lock(mutex_);
-  for (const auto& [id, listing] : queues_) {
-    if (listing.streams > 0 || !listing.queue->timeline().tail().Reached()) {
-      queues.push_back(listing.queue);
+template <typename Visit>
+void StreamContext::ForEachQueue(Visit visit) {
+  std::vector<std::pair<Ref<Queue>, bool>> queues;
+  {
+    const std::lock_guard lock(mutex_);
+    queues.reserve(queues_.size());
+    for (auto& [id, listing] : queues_) {
+      queues.emplace_back(listing.queue, listing.streams > 0);
+      ++listing.visitors;
     }
   }
-  return queues;
+  for (const auto& [queue, held] : queues) {
+    visit(*queue, held || !queue->timeline().tail().Reached());
+    const uint64_t id = queue->identity().id;
+    std::unique_lock lock(mutex_);
+    --queues_[id].visitors;
+    lock.unlock();
+    StrikeOffIfUnused(id);
+  }
 }
 
 absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
-  std::vector<Point> observed_ends;
-  if (observer_) observer_->ListEnds(observed_ends);
-  std::vector<HeldPoint> ends;
-  for (const Ref<Queue>& queue : Queues()) {
-    SE_RETURN_IF_ERROR(CheckNotOwnTimeline(queue->timeline()));
-    ends.emplace_back(queue->timeline().tail());
+  std::vector<std::pair<HeldPoint, bool>> ends;
+  ForEachQueue([&ends](Queue& queue, bool in_use) {
+    ends.emplace_back(HeldPoint(queue.EndOfWork()), in_use);
+  });
+  for (const auto& [end, in_use] : ends) {
+    if (in_use) SE_RETURN_IF_ERROR(CheckNotOwnTimeline(*end.point().timeline));
   }
   absl::Status outcome;
-  for (const HeldPoint& end : ends) {
+  for (const auto& [end, in_use] : ends) {
     SE_RETURN_IF_ERROR(WaitUntilReached(end.point(), deadline));
-    outcome.Update(Synchronize(end.point(), deadline));
-    // Its worker may be just about to, and the flush must see what they post.
-    end.point().timeline->FireWaiters();
+    const absl::Status status = Synchronize(end.point(), deadline);
+    if (in_use) outcome.Update(status);
+    // The flush must see what they post.
+    end.point().timeline->AwaitWaitersFired();
   }
-  for (const Point end : observed_ends) observer_->OnHostSync(end);
   SE_RETURN_IF_ERROR(Reaper::Get().Flush(deadline));
   outcome.Update(device_->LossStatus());
   return outcome;
@@ -94,7 +109,9 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
 
 void StreamContext::Run(Worker& /*worker*/) {
   const auto self = Ref<StreamContext>::Adopt(this);
-  for (const Ref<Queue>& queue : Queues()) queue->FailAsLost();
+  ForEachQueue([](Queue& queue, bool in_use) {
+    if (in_use) queue.FailAsLost();
+  });
 }
 
 }  // namespace se::impl

@@ -44,12 +44,17 @@ class StreamContext final : public ReapedObject, private Task {
   struct Listing {
     Ref<Queue> queue;
     int streams = 0;  // a pool may lend it again before it is struck off
+    int visitors = 0;
+    uint64_t retry_at = 0;  // the point that a later try is waiting for
   };
 
   void Destroy() override;
   // Tries again later if the queue has work left.
   void StrikeOffIfUnused(uint64_t id);
-  std::vector<Ref<Queue>> Queues();
+  // Calls visit(queue, whether it is held or has work left), outside the lock.
+  // The queue stays listed for what that submits.
+  template <typename Visit>
+  void ForEachQueue(Visit visit);
   // Fails every stream, once the device is lost.
   void Run(Worker& worker) override;
 

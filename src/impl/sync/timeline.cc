@@ -15,7 +15,7 @@ struct Timeline::Spares {
 bool Point::Poll() const {
   if (Reached()) return true;
   if (timeline->polled()) {
-    if (const auto source = timeline->source()) source->Poll(sequence);
+    if (const auto source = timeline->BusySource()) source->Poll(sequence);
   }
   return Reached();
 }
@@ -53,6 +53,12 @@ void Timeline::Destroy() {
 Ref<Timeline::Source> Timeline::source() {
   const std::lock_guard lock(lock_);
   return Ref<Source>::TryShare(source_);
+}
+
+Ref<Timeline::Source> Timeline::BusySource() {
+  const std::lock_guard lock(lock_);
+  const uint64_t end = submitted();
+  return Ref<Source>::TryShare(completed() < end ? source_ : nullptr);
 }
 
 void Timeline::DetachSource() {
@@ -114,9 +120,17 @@ void Timeline::FireWaiters() {
     Waiter* waiter = first_waiter_;
     if (waiter == nullptr || waiter->sequence_ > completed()) return;
     Unlist(*waiter);
+    firing_.fetch_add(1, std::memory_order_relaxed);
     lock.unlock();
     waiter->OnReached();
+    firing_.fetch_sub(1, std::memory_order_release);
   }
+}
+
+void Timeline::AwaitWaitersFired() {
+  FireWaiters();
+  { const std::lock_guard lock(lock_); }  // an unlisted waiter is now counted
+  while (firing_.load(std::memory_order_acquire) != 0) sched_yield();
 }
 
 absl::Status Timeline::status() const {
@@ -170,7 +184,7 @@ Point Timeline::BlockerOf(uint64_t sequence) {
     const std::lock_guard lock(lock_);
     if (!blocked_on_.Reached()) return blocked_on_;
   }
-  const Ref<Source> queue = source();
+  const Ref<Source> queue = BusySource();
   const Point awaited = queue ? queue->Awaited(sequence) : Point{};
   return awaited.Reached() ? Point{} : awaited;
 }

@@ -87,8 +87,11 @@ class Timeline final : public RefCounted {
   // The end of the work so far.
   Point tail() { return {this, submitted()}; }
   bool polled() const { return polled_.load(std::memory_order_relaxed); }
-  // Null once the queue is gone, which is only after it has drained.
+  // For one who knows the queue to be alive.
   Ref<Source> source();
+  // Null while there is no unfinished work, as the queue may then be gone, or
+  // be a successor that is still under construction.
+  Ref<Source> BusySource();
 
   // Returns false, and keeps nothing, if `sequence` is already reached. It
   // never fires a waiter itself. For a waiter that `gives_up`, an interrupted
@@ -154,6 +157,10 @@ class Timeline final : public RefCounted {
   void set_completed(uint64_t sequence) { completed_.store(sequence); }
   void FireWaiters();
 
+  // Returns once the waiters of all reached points have been told, by whichever
+  // thread.
+  void AwaitWaitersFired();
+
  private:
   struct Spares;
   static constexpr uint64_t kNever = UINT64_MAX;
@@ -177,6 +184,7 @@ class Timeline final : public RefCounted {
   std::atomic<uint64_t> wake_at_{kNever};  // the first waiter's sequence
   Waiter* first_waiter_ = nullptr;         // sorted by sequence
   Waiter* last_waiter_ = nullptr;
+  std::atomic<uint32_t> firing_{0};
   Point blocked_on_;
   Source* source_ = nullptr;
   Ref<SyncObserver> observer_;

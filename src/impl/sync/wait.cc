@@ -57,7 +57,6 @@ bool DependsOn(Point point, const OwnWork& own) {
     if (point.timeline == own.point.timeline) {
       return point.sequence >= own.point.sequence;
     }
-    if (!own.holds_stream) return false;
     point = point.timeline->BlockerOf(point.sequence);
   }
   return false;
@@ -80,7 +79,7 @@ absl::Status SleepUntilReached(Point point, const Deadline& deadline,
       const absl::Status status = point.timeline->status();
       if (!status.ok()) return status;
     }
-    if (own.point.timeline != nullptr && DependsOn(point, own)) {
+    if (own.holds_stream && DependsOn(point, own)) {
       return OwnWorkError();
     }
     const uint64_t left = deadline.RemainingNs();
@@ -134,7 +133,7 @@ std::string DescribeUnfinished(Point point) {
   constexpr int kLinksShown = 8;
   std::string text;
   for (int i = 0; i < kLinksShown && !point.Reached(); ++i) {
-    const auto source = point.timeline->source();
+    const auto source = point.timeline->BusySource();
     const std::string oldest = source ? source->DescribeOldest() : "";
     if (oldest.empty()) break;
     absl::StrAppend(&text, i == 0 ? "" : ", which waits for ", oldest);
@@ -153,9 +152,11 @@ absl::Status WaitExpired(Point point, const Deadline& deadline) {
       {.flags = SE_ERROR_WAIT_EXPIRED});
 }
 
-absl::Status CheckNotOwnTimeline(const Timeline& timeline) {
-  return CurrentOwnWork().point.timeline == &timeline ? OwnWorkError()
-                                                      : absl::OkStatus();
+absl::Status CheckNotOwnTimeline(const Timeline& timeline, uint64_t origin) {
+  const OwnWork& own = CurrentOwnWork();
+  const bool is_own = own.point.timeline == &timeline &&
+                      (own.holds_stream || own.point.sequence > origin + 1);
+  return is_own ? OwnWorkError() : absl::OkStatus();
 }
 
 }  // namespace se::impl

@@ -39,7 +39,8 @@ struct OwnWork {
 inline const OwnWork& CurrentOwnWork() { return PerThread<OwnWork>(); }
 
 // Fails if the calling thread runs a host function or callback of `timeline`.
-absl::Status CheckNotOwnTimeline(const Timeline& timeline);
+// A callback for work up to `origin` belongs to an earlier loan of the stream.
+absl::Status CheckNotOwnTimeline(const Timeline& timeline, uint64_t origin = 0);
 
 class OwnWorkScope {
  public:
