@@ -22,7 +22,7 @@ bool Precedes(const Block& a, const Block& b) {
 }  // namespace
 
 Block* BlockHeap::AddRegion(const Extent& extent) {
-  ReserveNodes();
+  ReserveNodes(3);  // with those of its first Take, which must not fail
   const auto region = regions_.emplace(regions_.end());
   Block* block = NewNode();
   *region = {.extent = extent, .first = block, .self = region};
@@ -48,7 +48,7 @@ Block* BlockHeap::Find(uint64_t size, uint64_t alignment, Search search) const {
 }
 
 Block* BlockHeap::Take(Block* block, uint64_t size, uint64_t alignment) {
-  ReserveNodes();
+  ReserveNodes(2);
   Unlist(block);
   if (const uint64_t padding = block->Padding(alignment)) {
     Block* front = block;
@@ -76,7 +76,7 @@ Block* BlockHeap::Free(Block* block) {
 }
 
 Block* BlockHeap::Split(Block* block, uint64_t size) {
-  if (spare_nodes_ == nullptr) ReserveNodes();
+  ReserveNodes(1);
   Block* rest = NewNode();
   *rest = {.offset = block->offset + size,
            .size = block->size - size,
@@ -173,8 +173,11 @@ void BlockHeap::Unlist(Block* block) {
   filled_rows_ &= ~(uint64_t{filled_bins_[row] == 0} << row);
 }
 
-void BlockHeap::ReserveNodes() {
-  if (spare_nodes_ != nullptr && spare_nodes_->after != nullptr) return;
+void BlockHeap::ReserveNodes(int count) {
+  int spare = 0;
+  for (const Block* node = spare_nodes_; node != nullptr; node = node->after) {
+    if (++spare == count) return;
+  }
   Block* chunk =
       node_chunks_.emplace_back(std::make_unique<Block[]>(kNodesPerChunk))
           .get();

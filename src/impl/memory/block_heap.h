@@ -93,7 +93,7 @@ class BlockHeap {
   void Unlist(Block* block);
 
   // So that running out of host memory never leaves a change half made.
-  void ReserveNodes();
+  void ReserveNodes(int count);
   Block* NewNode();
   void DeleteNode(Block* block);
 

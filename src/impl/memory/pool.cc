@@ -73,8 +73,11 @@ void Pool::Close() {
   if ((checks_ & SE_CHECK_LEAKS) != 0) ReportLeaks();
   Ref<Pool> self;
   std::vector<Point> unfinished;
+  // Its data may own buffers, which would keep the pool alive for good.
+  std::shared_ptr<const PressureHook> hook;
   {
     const std::lock_guard lock(lock_);
+    hook = std::move(hook_);
     CloseCaches();
     ledger_.Close();
     ledger_.Reclaim();

@@ -18,10 +18,17 @@ namespace {
 // round at these intervals for whatever else has become free.
 constexpr uint64_t kFirstWait = 50 * kMicrosecond;
 constexpr uint64_t kLongestWait = 2 * kMillisecond;
+// Memory that another thread is fetching, checking or returning is no shortage,
+// unless it stays that way for this long.
+constexpr uint64_t kLongestTransit = kSecond;
 
 // Client code that the pool calls may call the pool in turn.
+struct RunningHook {
+  const Pool* pool;
+  const RunningHook* outer;
+};
 struct Nesting {
-  bool in_pressure_hook;
+  const RunningHook* innermost_hook;
   int returning_regions;
 };
 
@@ -48,6 +55,7 @@ bool AwaitRelief(const Ledger::Outlook& outlook, uint64_t timeout_ns) {
 
 absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
     const Need& need, const AllocateRequest& request) {
+  const Deadline transit(kLongestTransit);
   std::optional<Deadline> deadline;
   for (uint64_t wait_ns = kFirstWait;;
        wait_ns = std::min(2 * wait_ns, kLongestWait)) {
@@ -56,6 +64,10 @@ absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
     if (!absl::IsResourceExhausted(grant.status())) return grant;
 
     if (!deadline.has_value()) {
+      if (outlook.in_flux && !transit.Expired()) {
+        SleepFor(wait_ns);
+        continue;
+      }
       const bool hook_ran = RunPressureHook(request.size);
       deadline.emplace(pressure_timeout_ns_);
       if (hook_ran) continue;
@@ -86,7 +98,10 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
     CloseCaches();
     const Placement placement =
         ledger_.Place(need, BlockHeap::Search::kThorough);
-    if (placement.block != nullptr) return Count(placement);
+    if (placement.block != nullptr) {
+      ScheduleTidyIfDue();
+      return Count(placement);
+    }
     if (turn != kAsKnown) ledger_.MakeRoom(least);
     if (turn == kRoomMade) {
       ScheduleTidyIfDue();
@@ -140,10 +155,14 @@ bool Pool::RunPressureHook(uint64_t size) {
     hook = hook_;
   }
   // A hook that allocates must not be called again for that.
-  bool& inside = PerThread<Nesting>().in_pressure_hook;
-  if (hook == nullptr || inside) return false;
-  inside = true;
-  const absl::Cleanup leave = [&] { inside = false; };
+  if (hook == nullptr) return false;
+  const RunningHook*& innermost = PerThread<Nesting>().innermost_hook;
+  for (const RunningHook* at = innermost; at != nullptr; at = at->outer) {
+    if (at->pool == this) return false;
+  }
+  const RunningHook running{this, innermost};
+  innermost = &running;
+  const absl::Cleanup leave = [&] { innermost = running.outer; };
   context_.client->Notify([&] { hook->function(hook->user_data, size); });
   return true;
 }
@@ -216,11 +235,14 @@ void Pool::TidyAfter(absl::Span<const Point> points) {
 
 void Pool::SetLimit(uint64_t limit) {
   Collect();
+  std::vector<Point> unfinished;
   {
     const std::lock_guard lock(lock_);
     CloseCaches();
     ledger_.SetLimit(limit == 0 ? SE_NO_LIMIT : limit);
+    if (!ledger_.KeepsIdle()) unfinished = ledger_.pending().LastPoints();
   }
+  for (const Point& point : unfinished) TidyAfter({&point, 1});
   ReturnDiscarded();
 }
 
