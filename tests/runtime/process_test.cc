@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <iostream>
 #include <new>
 
 #include "runtime/tiers.h"
@@ -51,7 +52,21 @@ void KeepToOneCore() {
 
 class ProcessTest : public ApiTest {
  protected:
-  // Runs `body` in the child of a fork, which has no thread of the runtime's.
+  // Runs `body` in this program started anew, where the runtime has no thread.
+  static void InFreshProcess(const std::function<void()>& body) {
+    ::testing::FLAGS_gtest_death_test_style = "threadsafe";
+    const auto run = [&] {
+      body();
+      const auto& result =
+          *::testing::UnitTest::GetInstance()->current_test_info()->result();
+      for (int i = 0; i < result.total_part_count(); ++i) {
+        std::cerr << result.GetTestPartResult(i);
+      }
+      _exit(result.Failed() ? 1 : 0);
+    };
+    EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
+  }
+
   static void InChild(const std::function<void()>& body) {
     std::fflush(nullptr);
     const pid_t child = fork();
@@ -71,7 +86,7 @@ class ProcessTest : public ApiTest {
 };
 
 TEST_F(ProcessTest, TenThousandWaitingStreamsHoldNoThread) {
-  InChild([this] {
+  InFreshProcess([this] {
     const int before = CountThreads();
     SE_Executor* executor = Open();
     SE_Stream* previous = NewStream(executor);
@@ -96,7 +111,7 @@ TEST_F(ProcessTest, TenThousandWaitingStreamsHoldNoThread) {
 }
 
 TEST_F(ProcessTest, BlockedHostFunctionsStallNoOtherStreamEvenOnOneCore) {
-  InChild([this] {
+  InFreshProcess([this] {
     KeepToOneCore();
     const int before = CountThreads();
     SE_Executor* executor = Open();
@@ -124,7 +139,7 @@ TEST_F(ProcessTest, BlockedHostFunctionsStallNoOtherStreamEvenOnOneCore) {
 }
 
 TEST_F(ProcessTest, AHighPriorityStreamOvertakesWaitingOnes) {
-  InChild([this] {
+  InFreshProcess([this] {
     KeepToOneCore();
     SE_Executor* executor = Open();
     std::vector<SE_Stream*> streams;
@@ -154,7 +169,7 @@ TEST_F(ProcessTest, AHighPriorityStreamOvertakesWaitingOnes) {
 }
 
 TEST_F(ProcessTest, AnIdleRuntimeFallsAsleep) {
-  InChild([this] {
+  InFreshProcess([this] {
     SE_Executor* executor = Open();
     SE_Stream* stream = NewStream(executor);
     NewGate().Hold(stream);
@@ -256,7 +271,7 @@ TEST_F(ProcessTest, TheChildOfAForkRefusesInheritedHandlesAndOpensHostAnew) {
 }
 
 TEST_F(ProcessTest, SignalHandlersAreLeftAloneAndSignalsEndNoWait) {
-  InChild([this] {
+  InFreshProcess([this] {
     struct sigaction handler {};
     handler.sa_handler = [](int) {};
     sigaction(SIGUSR1, &handler, nullptr);
