@@ -80,6 +80,8 @@ struct Fault {
   bool persistent = false;  // every later one fails too
 };
 
+struct State;
+
 // Any thread may call any method.
 class Driver {
  public:
@@ -87,62 +89,65 @@ class Driver {
   // room for 256.
   static Driver& Create(Options options);
 
-  virtual ~Driver() = default;
-
-  virtual SE_InitDriverFn init() const = 0;
+  SE_InitDriverFn init() const;
   // "mock3:0"
-  virtual std::string device(uint32_t ordinal = 0) const = 0;
+  std::string device(uint32_t ordinal = 0) const;
 
   // --- What it has seen ---
 
-  virtual std::vector<std::string> breaches() const = 0;
-  virtual uint64_t calls(Call call) const = 0;
-  virtual uint64_t created(Object object) const = 0;  // imports included
-  virtual uint64_t live(Object object) const = 0;
-  virtual uint64_t device_bytes() const = 0;  // allocated now
-  virtual uint64_t pinned_bytes() const = 0;
+  std::vector<std::string> breaches() const;
+  uint64_t calls(Call call) const;
+  uint64_t created(Object object) const;  // imports included
+  uint64_t live(Object object) const;
+  uint64_t device_bytes() const;  // allocated now
+  uint64_t pinned_bytes() const;
   // Teardown is asynchronous. These give false after ten seconds.
-  virtual bool WaitUntilLive(Object object, uint64_t count) = 0;
-  virtual bool WaitForCalls(Call call, uint64_t at_least) = 0;
+  bool WaitUntilLive(Object object, uint64_t count);
+  bool WaitForCalls(Call call, uint64_t at_least);
   bool WaitUntilClosed() { return WaitUntilLive(Object::kAny, 0); }
 
   // --- Faults ---
 
   // Fails the nth such call from now, counting from 1. Replaces an earlier one.
   // Of the calls of query_event, only those that find the event done count.
-  virtual void FailCall(Call call, uint64_t nth, Fault fault = {}) = 0;
+  void FailCall(Call call, uint64_t nth, Fault fault = {});
   // Fails the nth copy, fill or launch that a queue starts from now. That queue
   // skips its later work, and its later events report the fault. A queue that
   // waits for one of those takes only the order.
-  virtual void FailQueuedWork(uint64_t nth, Fault fault = {}) = 0;
+  void FailQueuedWork(uint64_t nth, Fault fault = {});
   // Takes effect when the work that is running has ended, and lasts until the
   // device is closed.
-  virtual void LoseDevice(uint32_t ordinal = 0) = 0;
-  virtual void ClearFaults() = 0;
-  virtual uint64_t faults_fired() const = 0;
+  void LoseDevice(uint32_t ordinal = 0);
+  void ClearFaults();
+  uint64_t faults_fired() const;
 
   // --- Time ---
 
   // While held, queues accept work but start none.
-  virtual void HoldQueues() = 0;
-  virtual void ResumeQueues() = 0;
+  void HoldQueues();
+  void ResumeQueues();
   // The device's clock starts at 30 days. After the first call of this, it
   // moves only by this.
-  virtual void AdvanceClock(uint64_t nanoseconds) = 0;
+  void AdvanceClock(uint64_t nanoseconds);
 
   // --- The vendor's own API, on native handles ---
   // Native memory is an address, which a test may use directly.
 
-  virtual void* CreateNativeQueue(uint32_t ordinal = 0) = 0;
-  virtual void DestroyNativeQueue(void* queue) = 0;
+  void* CreateNativeQueue(uint32_t ordinal = 0);
+  void DestroyNativeQueue(void* queue);
   // work runs on the queue's thread, and may block.
-  virtual void Enqueue(void* queue, std::function<void()> work) = 0;
-  virtual void* RecordNativeEvent(void* queue) = 0;
-  virtual void DestroyNativeEvent(void* event) = 0;
-  virtual void WaitNativeEvent(void* queue, void* event) = 0;
-  virtual bool IsNativeEventDone(void* event) = 0;
+  void Enqueue(void* queue, std::function<void()> work);
+  void* RecordNativeEvent(void* queue);
+  void DestroyNativeEvent(void* event);
+  void WaitNativeEvent(void* queue, void* event);
+  bool IsNativeEventDone(void* event);
   // Whether a native queue or event has not been destroyed.
-  virtual bool IsNativeAlive(void* native) const = 0;
+  bool IsNativeAlive(void* native) const;
+
+ private:
+  explicit Driver(State& state) : state_(state) {}
+
+  State& state_;
 };
 
 }  // namespace se::mock
