@@ -13,12 +13,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 FLAGS_OUTSIDE_THE_BUILD = {".c": ["-std=c99", "-Iinclude"], ".cc": ["-std=c++20", "-Iinclude"]}
+NEED_THE_CUDA_TOOLKIT = {"cuda", "cublas", "gpu_check"}
 
 
 def main(build: Path, jobs: int, sources: list[Path]) -> int:
     commands: dict[Path, dict[str, str]] = {}
     for command in json.loads((build / "compile_commands.json").read_text()):
         commands.setdefault(Path(command["directory"], command["file"]).resolve(), command)
+
+    for source in list(sources):
+        if source.parent.name in NEED_THE_CUDA_TOOLKIT and source.resolve() not in commands:
+            print(f"clang-tidy: {source} is not checked: it needs the CUDA Toolkit")
+            sources.remove(source)
 
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(jobs) as pool:
         Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))

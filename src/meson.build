@@ -24,6 +24,7 @@ import('pkgconfig').generate(se_runtime_lib,
   variables: 'driverdir=${libdir}/se/drivers',
 )
 
+subdir('drivers/cuda')
 subdir('drivers/opencl')
 subdir('se/drivers')
 subdir('wrappers')

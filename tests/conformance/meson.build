@@ -32,7 +32,7 @@ kit_env = test_env + {
   'PYTHONDONTWRITEBYTECODE': '1',
   'SE_TEST_BUILD': meson.project_build_root(),
 }
-kit_targets = [se_runtime_lib, se_cpp_lib, se_conformance_exe, se_info_exe,
+kit_targets = [runtime_targets, se_cpp_lib, se_conformance_exe, se_info_exe,
                faulty_driver_module, sample_driver_module]
 
 foreach name : ['conformance_tool', 'info_tool', 'installed_kit']

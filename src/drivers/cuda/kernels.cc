@@ -1,0 +1,162 @@
+// Modules, kernels and launches.
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "driver.h"
+#include "images.h"
+
+struct SE_DriverKernel {
+  CUfunction function = nullptr;
+  bool params_known = false;
+  std::vector<SE_KernelParam> params;
+};
+
+namespace se::cuda {
+namespace {
+
+// No kernel has more bytes of parameters.
+constexpr size_t kMaxParamBytes = 32764;
+
+CUmodule ModuleOf(SE_DriverModule* module) {
+  return reinterpret_cast<CUmodule>(module);
+}
+
+SE_Code LoadModule(SE_DriverDevice* device, const char* format,
+                   const void* data, uint64_t size, SE_DriverModule** out,
+                   SE_Error* error) {
+  std::string image;
+  SE_CUDA_RETURN_IF_ERROR(MakeImage(device->handle, format,
+                                    {static_cast<const char*>(data), size},
+                                    image, error));
+  std::string log(error->message_capacity, '\0');
+  std::array options = {CU_JIT_ERROR_LOG_BUFFER,
+                        CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  std::array<void*, 2> values = {log.data(),
+                                 reinterpret_cast<void*>(log.size())};
+  CUmodule module = nullptr;
+  const CUresult result = cu.ModuleLoadDataEx(
+      &module, image.c_str(), options.size(), options.data(), values.data());
+  if (result != CUDA_SUCCESS) {
+    return Fail("cuModuleLoadDataEx", result, error, log.c_str());
+  }
+  *out = reinterpret_cast<SE_DriverModule*>(module);
+  return SE_OK;
+}
+
+void UnloadModule(SE_DriverDevice* device, SE_DriverModule* module) {
+  GiveBack(device->context, cu.ModuleUnload, ModuleOf(module));
+}
+
+// Whether libcuda could list them. It has no call for their number, but refuses
+// the first index that is too large.
+bool ListParams(SE_DriverKernel& kernel) {
+  if (cu.FuncGetParamInfo == nullptr) return false;
+  while (kernel.params.size() <= kMaxParamBytes) {
+    size_t offset = 0;
+    size_t size = 0;
+    const CUresult result = cu.FuncGetParamInfo(
+        kernel.function, kernel.params.size(), &offset, &size);
+    if (result != CUDA_SUCCESS) return result == CUDA_ERROR_INVALID_VALUE;
+    kernel.params.push_back(
+        {SE_ARG_SCALAR_OR_BUFFER, static_cast<uint32_t>(size)});
+  }
+  return false;
+}
+
+SE_Code GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
+                  const char* name, SE_DriverKernel** out,
+                  SE_KernelInfo* out_info, SE_Error* error) {
+  CUfunction function = nullptr;
+  const CUresult found =
+      cu.ModuleGetFunction(&function, ModuleOf(module), name);
+  if (found == CUDA_ERROR_NOT_FOUND) {
+    return Fail("cuModuleGetFunction", found, error,
+                "is the kernel declared extern \"C\"?");
+  }
+  if (found != CUDA_SUCCESS) return Fail("cuModuleGetFunction", found, error);
+  // Left to the first launch, loading might wait for all work on the device.
+  if (cu.FuncLoad != nullptr) SE_CUDA_CALL(FuncLoad, function);
+
+  int max_threads = 0;
+  int static_shared = 0;
+  SE_CUDA_CALL(FuncGetAttribute, &max_threads,
+               CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
+  SE_CUDA_CALL(FuncGetAttribute, &static_shared,
+               CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+  // A launch gets more than 48 KiB only if the kernel has opted in.
+  const int dynamic_shared =
+      Attribute(device->handle,
+                CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
+      static_shared;
+  SE_CUDA_CALL(FuncSetAttribute, function,
+               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, dynamic_shared);
+
+  auto kernel = std::make_unique<SE_DriverKernel>();
+  kernel->function = function;
+  SE_KernelInfo info{};
+  info.struct_size = out_info->struct_size;
+  info.flags = SE_KERNEL_IMPLICIT_LOCAL;
+  info.max_local_memory = dynamic_shared;
+  info.max_group_items = max_threads;
+  kernel->params_known = ListParams(*kernel);
+  if (kernel->params_known) {
+    info.flags |= SE_KERNEL_PARAMS_KNOWN;
+    info.params = kernel->params.data();
+    info.param_count = kernel->params.size();
+  }
+  std::memcpy(out_info, &info,
+              std::min<uint64_t>(info.struct_size, sizeof(info)));
+  *out = kernel.release();
+  return SE_OK;
+}
+
+void ReleaseKernel(SE_DriverDevice* /*device*/, SE_DriverKernel* handle) {
+  const std::unique_ptr<SE_DriverKernel> kernel(handle);
+}
+
+SE_Code Launch(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
+               SE_DriverKernel* kernel, const SE_LaunchDims* dims,
+               const SE_DriverArg* args, uint32_t arg_count, SE_Error* error) {
+  std::array<CUdeviceptr, SE_MAX_KERNEL_ARGS> addresses;
+  std::array<const void*, SE_MAX_KERNEL_ARGS> params;
+  size_t count = 0;
+  uint64_t shared_bytes = 0;
+  for (uint32_t index = 0; index < arg_count; ++index) {
+    const SE_DriverArg& arg = args[index];
+    if (arg.kind == SE_ARG_LOCAL) {
+      shared_bytes += arg.size;
+    } else if (arg.kind == SE_ARG_SCALAR) {
+      params[count++] = arg.data;
+    } else {
+      addresses[index] = arg.memory ? Address(arg.memory, arg.offset) : 0;
+      params[count++] = &addresses[index];
+    }
+  }
+  if (!kernel->params_known) {
+    // libcuda follows one pointer for each parameter, however few were given.
+    static constexpr std::array<char, kMaxParamBytes> kZeros = {};
+    std::fill(params.begin() + count, params.end(), kZeros.data());
+  }
+  SE_CUDA_CALL(LaunchKernel, kernel->function, dims->groups[0], dims->groups[1],
+               dims->groups[2], dims->group_size[0], dims->group_size[1],
+               dims->group_size[2], shared_bytes, queue->stream,
+               const_cast<void**>(params.data()), nullptr);
+  return SE_OK;
+}
+
+}  // namespace
+
+constinit const SE_DriverKernelFn kKernelGroup = {
+    .struct_size = sizeof(SE_DriverKernelFn),
+    .load_module = InContext<LoadModule>,
+    .unload_module = UnloadModule,
+    .get_kernel = InContext<GetKernel>,
+    .release_kernel = ReleaseKernel,
+    .launch = InContext<Launch>,
+};
+
+}  // namespace se::cuda
