@@ -12,3 +12,4 @@ plain_c_example = executable('plain_c', 'plain_c.c',
 )
 subdir('histogram')
 subdir('debugging')
+subdir('cublas')

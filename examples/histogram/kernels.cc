@@ -7,8 +7,22 @@
 #include "absl/strings/str_format.h"
 #include "se_cpp/macros.h"
 
+#ifdef HISTOGRAM_HAS_CUDA
+// What nvcc made of kernels.cu.
+extern "C" const unsigned char histogram_fatbin[];
+extern "C" uint32_t histogram_fatbinLength;
+#endif
+
 namespace histogram {
 namespace {
+
+#ifdef HISTOGRAM_HAS_CUDA
+absl::StatusOr<se::Module> LoadCudaModule(const se::Executor& executor) {
+  return executor.LoadModule("fatbin",
+                             {reinterpret_cast<const char*>(histogram_fatbin),
+                              histogram_fatbinLength});
+}
+#endif
 
 // The two kernels, written for one format of module.
 struct Variant {
@@ -20,6 +34,9 @@ struct Variant {
 constexpr Variant kVariants[] = {
     {SE_FORMAT_HOST_TABLE, LoadHostModule, 1},
     {"opencl-c", LoadOpenClModule, kBins},
+#ifdef HISTOGRAM_HAS_CUDA
+    {"fatbin", LoadCudaModule, kBins},
+#endif
 };
 
 absl::StatusOr<Kernels> Load(const se::Executor& executor,

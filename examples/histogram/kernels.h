@@ -1,20 +1,15 @@
 #ifndef SE_EXAMPLES_HISTOGRAM_KERNELS_H_
 #define SE_EXAMPLES_HISTOGRAM_KERNELS_H_
 
-#include <cstddef>
 #include <cstdint>
 
 #include "absl/status/statusor.h"
 #include "se_cpp/executor.h"
 #include "se_cpp/kernel.h"
 #include "se_cpp/module.h"
+#include "shape.h"
 
 namespace histogram {
-
-inline constexpr size_t kBins = 256;
-
-// Large enough that clearing and summing its tables costs a workgroup little.
-inline constexpr size_t kBytesPerGroup = size_t{128} << 10;
 
 struct Kernels {
   // (bytes, size, partial): workgroup g counts the g-th kBytesPerGroup bytes

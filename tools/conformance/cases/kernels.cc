@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "conformance/cases/kernels_ptx.h"
 #include "conformance/fixture.h"
 
 namespace se::conformance {
@@ -95,6 +96,8 @@ Owned<SE_Module> LoadModule() {
   } else if (HasFormat("opencl-c")) {
     OK(Module_Load(Executor(), "opencl-c", kOpenClSource.data(),
                    kOpenClSource.size(), module.out()));
+  } else if (HasFormat("ptx")) {
+    OK(Module_Load(Executor(), "ptx", kPtx.data(), kPtx.size(), module.out()));
   } else {
     Skip(std::string("the suite has no module in ") + Device().module_formats);
   }
