@@ -36,6 +36,13 @@ subdir('src')
 subdir('tools')
 if get_option('examples')
   subdir('examples')
+  if have_cuda
+    gpu_check_targets = runtime_targets + cublas_examples + [
+      se_info_exe, se_conformance_exe, cuda_overrun_exe, cuda_speed_exe,
+      first_example, plain_c_example, histogram_example,
+    ]
+    alias_target('gpu_check', gpu_check_targets)
+  endif
 endif
 
 gtest_dep = dependency('gtest', required: get_option('tests'))

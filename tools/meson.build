@@ -1,3 +1,4 @@
 subdir('common')
 subdir('info')
 subdir('conformance')
+subdir('gpu_check')
