@@ -1,0 +1,386 @@
+// The libcuda double: modules, launches and as much of cuBLAS as the example
+// uses. It cannot run device code. A launch runs the kernel of the same name
+// that was compiled for the host, with a thread for each thread of a block.
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+#include <elf.h>
+
+#include <algorithm>
+#include <atomic>
+#include <barrier>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <thread>
+#include <tuple>
+
+#include "fake_state.h"
+#include "histogram/shape.h"
+
+namespace fake_cuda {
+namespace {
+
+// --- CUDA C++ on the host ----------------------------------------------------
+
+// Shared by the threads of the one launch that is running.
+struct Grid {
+  CUcontext context;
+  uint3 blocks;
+  uint3 threads;
+  size_t shared_size;
+  std::vector<uint8_t> shared = {};
+  std::barrier<>* barrier = nullptr;
+};
+
+Grid* grid;
+thread_local uint3 blockIdx;
+thread_local uint3 threadIdx;
+uint3 gridDim;
+uint3 blockDim;
+
+#undef __shared__
+#define __shared__ static
+
+void __syncthreads() { grid->barrier->arrive_and_wait(); }
+
+unsigned atomicAdd(unsigned* total, unsigned addend) {
+  return std::atomic_ref(*total).fetch_add(addend, std::memory_order_relaxed);
+}
+
+#include "histogram/kernels.cu"
+#include "kernels.cu"
+
+// The twins of the kernels that are written in PTX.
+
+void Add(uint8_t* out, const uint8_t* in, uint8_t addend) {
+  out[blockIdx.x] = in[blockIdx.x] + addend;
+}
+
+void Mark(uint8_t* out) {
+  if (threadIdx.x + threadIdx.y + threadIdx.z != 0) return;
+  out[(blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x] +=
+      blockDim.x * blockDim.y * blockDim.z;
+}
+
+void Reverse(uint8_t* out, const uint8_t* in) {
+  const size_t base = blockIdx.x * grid->shared.size();
+  std::copy_n(in + base, grid->shared.size(), grid->shared.begin());
+  std::ranges::reverse_copy(grid->shared, out + base);
+}
+
+void Poke(CUdeviceptr base, uint64_t offset) {
+  if (const auto block = FindBlock(base + offset, 1)) {
+    *block->BytesAt(base + offset) = 1;
+  } else {
+    grid->context->sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
+  }
+}
+
+uint3 Unflatten(uint64_t index, uint3 extent) {
+  return {static_cast<unsigned>(index % extent.x),
+          static_cast<unsigned>(index / extent.x % extent.y),
+          static_cast<unsigned>(index / extent.x / extent.y)};
+}
+
+uint64_t Volume(uint3 extent) {
+  return uint64_t{extent.x} * extent.y * extent.z;
+}
+
+void Run(Grid launch, const std::function<void()>& kernel) {
+  std::barrier<> barrier(Volume(launch.threads));
+  launch.barrier = &barrier;
+  launch.shared.resize(launch.shared_size);
+  grid = &launch;
+  gridDim = launch.blocks;
+  blockDim = launch.threads;
+  const auto run_thread = [&](uint64_t thread) {
+    threadIdx = Unflatten(thread, blockDim);
+    for (uint64_t block = 0; block < Volume(gridDim); ++block) {
+      blockIdx = Unflatten(block, gridDim);
+      kernel();
+      __syncthreads();  // the next block reuses the shared memory
+    }
+  };
+  std::vector<std::jthread> others;
+  for (uint64_t thread = 1; thread < Volume(blockDim); ++thread) {
+    others.emplace_back(run_thread, thread);
+  }
+  run_thread(0);
+}
+
+// --- Kernels and modules -----------------------------------------------------
+
+template <typename T>
+T* HostView(const T* device_pointer, size_t count, Uses& uses) {
+  const auto address = reinterpret_cast<CUdeviceptr>(device_pointer);
+  const std::shared_ptr<Block> block = FindBlock(address, count * sizeof(T));
+  Require(block != nullptr, "a pointer that the device cannot follow");
+  uses.push_back(block);
+  return reinterpret_cast<T*>(block->BytesAt(address));
+}
+
+template <typename T>
+T TakeParam(void**& params, Uses& uses) {
+  T value;
+  std::memcpy(&value, *params++, sizeof(T));
+  if constexpr (std::is_pointer_v<T>) value = HostView(value, 1, uses);
+  return value;
+}
+
+struct Kernel {
+  std::vector<size_t> param_sizes;
+  // Copies the arguments, as a launch does.
+  std::function<std::function<void()>(void** params, Uses& uses)> bind;
+};
+
+template <typename... Params>
+Kernel KernelOf(void (*function)(Params...)) {
+  return {
+      {sizeof(Params)...}, [function](void** params, Uses& uses) {
+        const std::tuple<Params...> args{TakeParam<Params>(params, uses)...};
+        return [function, args] { std::apply(function, args); };
+      }};
+}
+
+Kernel HostKernel(const std::string& name) {
+  if (name == "add") return KernelOf(Add);
+  if (name == "mark") return KernelOf(Mark);
+  if (name == "reverse") return KernelOf(Reverse);
+  if (name == "poke") return KernelOf(Poke);
+  if (name == "count") return KernelOf(count);
+  if (name == "sum") return KernelOf(sum);
+  Require(name == "iota", "the double has no such kernel for the host");
+  return KernelOf(iota);
+}
+
+struct Module {
+  CUcontext context;
+  std::string image;
+  std::vector<CUfunction> functions = {};
+};
+
+struct Function {
+  CUcontext context;
+  CUmodule module;
+  Kernel kernel;
+  int max_shared_bytes = 48 << 10;
+};
+
+using Modules = Table<CUmodule, Module>;
+using Functions = Table<CUfunction, Function>;
+
+// Every kernel is less generous than the device.
+constexpr int kKernelThreads = kMaxThreads / 2;
+constexpr int kStaticSharedBytes = 1024;
+
+// As libcuda does, this believes the image.
+size_t ImageSize(const char* image) {
+  if (std::strncmp(image, ELFMAG, SELFMAG) == 0) {
+    Elf64_Ehdr header;
+    std::memcpy(&header, image, sizeof(header));
+    return std::max(header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr),
+                    header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
+  }
+  if (std::strncmp(image, "\x50\xed\x55\xba", 4) == 0) {
+    uint64_t body_size = 0;
+    std::memcpy(&body_size, image + 8, sizeof(body_size));
+    return 16 + body_size;
+  }
+  return std::strlen(image);
+}
+
+CUresult CheckPtx(const std::string& text, const char*& complaint) {
+  const size_t version = text.find(".version ");
+  if (text.starts_with("\xef") || text.find('\r') != text.npos) {
+    complaint = "unexpected character";
+  } else if (version == text.npos) {
+    complaint = "missing .version directive";
+  } else if (text.at(text.find_last_not_of(" \n")) != '}' ||
+             std::ranges::count(text, '{') != std::ranges::count(text, '}')) {
+    complaint = "syntax error at the end";
+  } else if (std::atof(&text[version + 9]) > (Version() < 13000 ? 8.0 : 9.9)) {
+    complaint = "unsupported .version";
+    return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  }
+  return complaint == nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
+}
+
+// Of the entry that starts at `at`: ".param .u16 first" gives 2.
+std::vector<size_t> ParamSizes(const std::string& ptx, size_t at) {
+  std::vector<size_t> sizes;
+  const size_t end = ptx.find(')', at);
+  while ((at = ptx.find(".param .", at + 1)) < end) {
+    sizes.push_back(std::atoi(&ptx[at + 9]) / 8);
+  }
+  return sizes;
+}
+
+struct Blas {
+  CUcontext context;
+  CUstream stream = nullptr;
+};
+
+using BlasHandles = Table<cublasHandle_t, Blas>;
+
+}  // namespace
+
+// C linkage makes these the functions that the toolkit's headers declare.
+extern "C" {
+
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* data, unsigned count,
+                            CUjit_option* options, void** values) {
+  FAKE_CUDA_ENTER(kContext);
+  const auto* bytes = static_cast<const char*>(data);
+  const std::string image(bytes, ImageSize(bytes));
+  const char* complaint = nullptr;
+  const CUresult result = image.find('\0') == image.npos
+                              ? CheckPtx(image, complaint)
+                              : CUDA_SUCCESS;
+  if (result == CUDA_SUCCESS) {
+    *module = Modules::Get().Add({Current(), image});
+  } else if (count == 2 && options[0] == CU_JIT_ERROR_LOG_BUFFER &&
+             options[1] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) {
+    std::snprintf(static_cast<char*>(values[0]),
+                  reinterpret_cast<size_t>(values[1]), "ptxas: %s", complaint);
+  }
+  return result;
+}
+
+CUresult cuModuleUnload(CUmodule handle) {
+  FAKE_CUDA_ENTER(kContext);
+  const std::shared_ptr<Module>& module = Modules::Get().At(handle);
+  Require(module.use_count() == 1, "the module is in use");
+  for (CUfunction function : module->functions) {
+    Functions::Get().Remove(function);
+  }
+  Modules::Get().Remove(handle);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle,
+                             const char* c_name) {
+  FAKE_CUDA_ENTER(kContext);
+  Module& module = *Modules::Get().InCurrentContext(handle);
+  const std::string name = c_name;
+  const size_t entry = module.image.find(".entry " + name + "(");
+  if (entry == name.npos &&
+      module.image.find(".text." + name + '\0') == name.npos) {
+    return CUDA_ERROR_NOT_FOUND;
+  }
+  const Kernel kernel = HostKernel(name);
+  Require(entry == name.npos ||
+              ParamSizes(module.image, entry) == kernel.param_sizes,
+          "the kernel for the host has other parameters than the PTX");
+  *function = Functions::Get().Add({Current(), handle, kernel});
+  module.functions.push_back(*function);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncLoad(CUfunction function) {
+  FAKE_CUDA_ENTER(kContext);
+  Functions::Get().InCurrentContext(function);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset,
+                            size_t* size) {
+  FAKE_CUDA_ENTER(kContext);
+  const auto& sizes = Functions::Get().At(function)->kernel.param_sizes;
+  if (index >= sizes.size()) return CUDA_ERROR_INVALID_VALUE;
+  *offset = 8 * index;
+  *size = sizes[index];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute,
+                            CUfunction function) {
+  FAKE_CUDA_ENTER(kContext);
+  Functions::Get().InCurrentContext(function);
+  const bool threads = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+  Require(threads || attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+          "not modelled");
+  *value = threads ? kKernelThreads : kStaticSharedBytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
+                            int value) {
+  FAKE_CUDA_ENTER(kContext);
+  Require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+          "not modelled");
+  if (value > kMaxSharedBytes - kStaticSharedBytes) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  Functions::Get().InCurrentContext(function)->max_shared_bytes = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y,
+                        unsigned grid_z, unsigned block_x, unsigned block_y,
+                        unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** params, void** extra) {
+  FAKE_CUDA_ENTER(kContext);
+  const Function& function = *Functions::Get().InCurrentContext(handle);
+  const Grid launch = {Current(),
+                       {grid_x, grid_y, grid_z},
+                       {block_x, block_y, block_z},
+                       shared_bytes};
+  Require(extra == nullptr, "extra is not modelled");
+  Require(Volume(launch.blocks) > 0 && Volume(launch.threads) > 0 &&
+              Volume(launch.threads) <= kKernelThreads && block_z <= 64 &&
+              grid_y <= 65535 && grid_z <= 65535 &&
+              shared_bytes <= static_cast<size_t>(function.max_shared_bytes),
+          "the launch is beyond the limits");
+  Uses uses = {Modules::Get().At(function.module)};
+  const std::function<void()> kernel = function.kernel.bind(params, uses);
+  Enqueue(stream, {[=] { Run(launch, kernel); }, std::move(uses)});
+  return CUDA_SUCCESS;
+}
+
+// --- cuBLAS ------------------------------------------------------------------
+
+cudaError_t cudaSetDevice(int ordinal) {
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  cuDeviceGet(&device, ordinal);
+  cuDevicePrimaryCtxRetain(&context, device);
+  cuCtxPushCurrent(context);
+  return cudaSuccess;
+}
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
+  const Call call(__func__, Needs::kContext);
+  *handle = BlasHandles::Get().Add({Current()});
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
+  const Call call(__func__, Needs::kContext);
+  BlasHandles::Get().Remove(handle);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, CUstream stream) {
+  const Call call(__func__, Needs::kContext);
+  BlasHandles::Get().InCurrentContext(handle)->stream = stream;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSaxpy_v2(cublasHandle_t handle, int count,
+                              const float* alpha, const float* device_x,
+                              int x_step, float* device_y, int y_step) {
+  const Call call(__func__, Needs::kContext);
+  Require(x_step == 1 && y_step == 1, "steps are not modelled");
+  Uses uses;
+  const float* x = HostView(device_x, count, uses);
+  float* y = HostView(device_y, count, uses);
+  const auto run = [=, factor = *alpha] {
+    for (int index = 0; index < count; ++index) y[index] += factor * x[index];
+  };
+  Enqueue(BlasHandles::Get().InCurrentContext(handle)->stream,
+          {run, std::move(uses)});
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+}  // extern "C"
+}  // namespace fake_cuda
