@@ -23,3 +23,10 @@ benchmark('allocation',
 
 executable('replay_trace', 'replay_trace.cc', 'trace_file.cc',
            dependencies: [bench_harness_dep, absl_dep])
+
+if have_opencl
+  benchmark('opencl',
+    executable('opencl_bench', 'opencl_bench.cc',
+      dependencies: [bench_harness_dep, opencl_headers_dep, opencl_loader_dep]),
+    depends: [se_runtime_lib, opencl_driver_module], timeout: 300)
+endif

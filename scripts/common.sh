@@ -8,7 +8,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
   build_packages=(g++ meson ninja-build pkg-config libabsl-dev)
   abseil_packages=(cmake dpkg-dev ninja-build pkg-config)
   test_packages=(libgtest-dev libgmock-dev clang python3 python3-clang
-    python3-pytest "${abseil_packages[@]}")
+    python3-pytest ocl-icd-opencl-dev pocl-opencl-icd oclgrind
+    "${abseil_packages[@]}")
   lint_packages=(clang-format clang-tidy shellcheck git python3-venv
     libbenchmark-dev)
 }

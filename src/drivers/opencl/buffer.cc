@@ -17,6 +17,8 @@ Owned<cl_mem> NewBuffer(const SE_DriverDevice& device, cl_mem_flags flags,
 // OpenCL may put an allocation off until its first use, where a failure would
 // fail a stream. Here the allocator can still trim and try again.
 void Commit(const SE_DriverDevice& device, cl_mem buffer) {
+  // On the processor it would only touch every page.
+  if (device.facts->type == CL_DEVICE_TYPE_CPU) return;
   cl_event event = nullptr;
   SE_CL(EnqueueMigrateMemObjects, device.service_queue.get(), 1, &buffer,
         CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, &event);

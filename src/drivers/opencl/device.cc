@@ -31,9 +31,11 @@ DeviceFacts Examine(cl_platform_id platform, cl_device_id id) {
     throw Error{SE_UNAVAILABLE, name + " is not available"};
   }
 
+  const cl_device_type type = Property<cl_device_type>(id, CL_DEVICE_TYPE) &
+                              ~cl_device_type{CL_DEVICE_TYPE_DEFAULT};
   SE_DeviceInfo info{};
   // Other devices may stage pageable memory inside the call that enqueues.
-  if (Property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) {
+  if (type == CL_DEVICE_TYPE_CPU) {
     info.flags = SE_DEVICE_ASYNC_PAGEABLE;
   }
   info.memory_size = Property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
@@ -50,8 +52,12 @@ DeviceFacts Examine(cl_platform_id platform, cl_device_id id) {
   auto sizes = Property<std::vector<size_t>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES);
   sizes.resize(3, 1);
   std::ranges::transform(sizes, info.max_group_size, Clamp);
-  return {platform, id, name,
-          Property<cl_bool>(id, CL_DEVICE_COMPILER_AVAILABLE) == CL_TRUE, info};
+  return {platform,
+          id,
+          type,
+          name,
+          Property<cl_bool>(id, CL_DEVICE_COMPILER_AVAILABLE) == CL_TRUE,
+          info};
 }
 
 std::vector<cl_platform_id> ListPlatforms() {

@@ -18,6 +18,7 @@ namespace se::opencl {
 struct DeviceFacts {
   cl_platform_id platform;
   cl_device_id id;
+  cl_device_type type;
   std::string name;
   bool has_compiler;
   SE_DeviceInfo info;  // but for its strings

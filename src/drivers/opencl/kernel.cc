@@ -38,6 +38,16 @@ std::string CleanSource(std::string_view text) {
   return source;
 }
 
+void CheckHasKernel(cl_program program, const std::string& name) {
+  const auto names =
+      SE_CL_INFO(std::string, GetProgramInfo, program, CL_PROGRAM_KERNEL_NAMES);
+  if (name.empty() || name.find(';') != std::string::npos ||
+      (";" + names + ";").find(";" + name + ";") == std::string::npos) {
+    throw Error{SE_NOT_FOUND, "the module has no such kernel; it has " +
+                                  (names.empty() ? "none" : names)};
+  }
+}
+
 // Of a built-in scalar or vector type, such as "uint" or "float4"; else 0.
 uint32_t SizeOfType(std::string_view type) {
   constexpr std::pair<std::string_view, uint32_t> kScalars[] = {
@@ -150,18 +160,9 @@ void UnloadModule(SE_DriverDevice* /*device*/, SE_DriverModule* module) {
 void GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
                const char* name, SE_DriverKernel** kernel,
                SE_KernelInfo* info) {
+  CheckHasKernel(Native(module), name);
   auto found = std::make_unique<SE_DriverKernel>();
-  cl_int code = CL_SUCCESS;
-  found->native.reset(Cl().CreateKernel(Native(module), name, &code));
-  if (code == CL_INVALID_KERNEL_NAME) {
-    const auto names = SE_CL_INFO(std::string, GetProgramInfo, Native(module),
-                                  CL_PROGRAM_KERNEL_NAMES);
-    throw Error{SE_NOT_FOUND,
-                "the module has no such kernel; it has " +
-                    (names.empty() ? "none" : names),
-                code};
-  }
-  Check(code, "clCreateKernel");
+  found->native.reset(SE_CL_MAKE(CreateKernel, Native(module), name));
 
   SE_KernelInfo full{};
   full.struct_size = info->struct_size;

@@ -166,6 +166,10 @@ void QueryEvent(SE_DriverDevice* /*device*/, SE_DriverEvent* event,
 void WaitEvent(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
                SE_DriverEvent* event) {
   cl_event awaited = Native(event);
+  // What a queue does with an event that has failed is up to the vendor.
+  if (const cl_int status = StatusOf(awaited); status < 0) {
+    throw NativeError(status, "the awaited event");
+  }
   SE_CL(EnqueueBarrierWithWaitList, queue->native.get(), 1, &awaited, nullptr);
 }
 
