@@ -83,6 +83,26 @@ TEST_P(StreamPoolTest, AStreamThatFailsWhileDrainingIsDropped) {
   }));
 }
 
+TEST_P(StreamPoolTest, AStreamWhoseDeviceIsLostWhileItDrainsIsDropped) {
+  SE_Executor* doomed = OpenOn(Tier::kNative);
+  SE_StreamPool* pool = NewPool(doomed);
+  SE_Stream* stream = Borrow(pool);
+  const SE_DeviceMemoryBase memory = Allocate(doomed, 1);
+  Gate& gate = NewGate();
+  gate.Hold(stream);
+  gate.AwaitArrivals();
+  SE_ASSERT_OK(api.Handle_Release(stream));
+
+  Mock().LoseDevice();
+  SE_EXPECT_ERROR(api.Executor_CopyFromHost(doomed, &memory, "x", 1),
+                  SE_INTERNAL);
+  SE_EXPECT_ERROR(api.Executor_SynchronizeAll(doomed, kPatience), SE_INTERNAL);
+  gate.Open();
+  EXPECT_TRUE(Mock().WaitUntilLive(mock::Object::kQueue, 0));
+  EXPECT_EQ(Stats(pool), "created 1, borrowed 0, draining 0, idle 0");
+  SE_EXPECT_ERROR(api.StreamPool_Borrow(pool, 0, &stream), SE_INTERNAL);
+}
+
 TEST_P(StreamPoolTest, ABusyStreamIsNotLentUntilItDrains) {
   SE_Stream* busy = Borrow(pool_);
   const std::string name = Describe(busy).name;

@@ -113,8 +113,7 @@ def test_perfetto_shows_tracks_slices_arrows_spans_and_counters(trace, device):
         ),
         (
             "value",
-            "counter join counter_track on track_id = counter_track.id "
-            "where name like 'arena%'",
+            "counter join counter_track on track_id = counter_track.id where name like 'arena%'",
         ),
     )
     assert slices == [
