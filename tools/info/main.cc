@@ -106,9 +106,11 @@ std::string NumaNode(uint32_t encoded, const char* unknown) {
 
 using Fields = std::vector<std::pair<const char*, std::string>>;
 
+std::string Bracketed(const std::string& items) { return '[' + items + ']'; }
+
 std::string JsonList(Strings strings) {
   for (std::string& text : strings) text = JsonString(text);
-  return "[" + Join(strings, ", ") + "]";
+  return Bracketed(Join(strings, ", "));
 }
 
 std::string JsonObject(const Fields& fields, const std::string& indent) {
@@ -117,7 +119,8 @@ std::string JsonObject(const Fields& fields, const std::string& indent) {
     lines.push_back(indent + "  " + JsonString(key) + ": ");
     lines.back() += value;
   }
-  return "{\n" + Join(lines, ",\n") + "\n" + indent + "}";
+  const std::string members = Join(lines, ",\n");
+  return "{\n" + members + "\n" + indent + "}";
 }
 
 Fields JsonFields(const SE_DriverInfo& driver) {
@@ -151,8 +154,8 @@ Fields JsonFields(const SE_DeviceInfo& device) {
       {"max_local_memory", Limit(device.max_local_memory, "null")},
       {"max_group_items", Limit(device.max_group_items, "null")},
       {"max_group_size",
-       "[" + Limits(device.max_group_size, "null", ", ") + "]"},
-      {"max_groups", "[" + Limits(device.max_groups, "null", ", ") + "]"},
+       Bracketed(Limits(device.max_group_size, "null", ", "))},
+      {"max_groups", Bracketed(Limits(device.max_groups, "null", ", "))},
   };
 }
 
@@ -163,7 +166,7 @@ std::string JsonObjects(const std::vector<Info>& items) {
   for (const Info& item : items) {
     objects.push_back(JsonObject(JsonFields(item), "  "));
   }
-  return "[" + Join(objects, ", ") + "]";
+  return Bracketed(Join(objects, ", "));
 }
 
 void PrintJson(const Inventory& inventory) {
