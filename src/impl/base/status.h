@@ -9,6 +9,7 @@
 
 #include "absl/base/optimization.h"
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "se_c_api.h"
 
@@ -39,6 +40,11 @@ struct ErrorDetails {
 
 ErrorDetails DetailsOf(const absl::Status& status);
 absl::Status WithDetails(absl::Status status, ErrorDetails details);
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
 // "context: message", with the same code and details. OK stays OK.
 absl::Status Prefix(absl::string_view context, const absl::Status& status);

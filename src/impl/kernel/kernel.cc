@@ -18,11 +18,6 @@ bool Exceeds(uint64_t value, uint64_t limit) {
   return limit != 0 && value > limit;
 }
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 std::string DescribeArg(uint32_t kind, uint64_t size) {
   if (kind == SE_ARG_BUFFER) return "a buffer";
   if (kind == SE_ARG_LOCAL) return "local memory";

@@ -10,11 +10,6 @@
 namespace se::impl {
 namespace {
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 // Compares where the bytes are, since two handles may stand for one memory.
 bool Overlap(const Location& a, const Location& b, uint64_t size) {
   const auto distance = [](uint64_t x, uint64_t y) {
