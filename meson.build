@@ -6,6 +6,10 @@ project('se_runtime', 'c', 'cpp',
     'b_ndebug=if-release',
     'c_std=c99',
     'cpp_std=c++20',
+    # Library headers are most of a source's cost, so a target's sources are
+    # compiled as one. It also lets calls between them be inlined.
+    'unity=on',
+    'unity_size=100',
     'warning_level=2',
   ],
 )
@@ -19,21 +23,44 @@ driver_install_dir = get_option('libdir') / 'se' / 'drivers'
 threads_dep = dependency('threads')
 dl_dep = cc.find_library('dl', required: false)
 
+absl_packages = []
+foreach part : ['cleanup', 'function_ref', 'inlined_vector', 'span', 'status',
+                'statusor', 'str_format', 'strings', 'time']
+  absl_packages += 'absl_' + part
+endforeach
+
+# The system's Abseil. A self-contained library has its own, and then only the
+# C++ wrappers need this one.
+self_contained = get_option('self_contained')
 absl_parts = []
-foreach part : ['btree', 'cleanup', 'flat_hash_map', 'flat_hash_set',
-                'function_ref', 'inlined_vector', 'span', 'status', 'statusor',
-                'str_format', 'strings', 'time']
-  absl_parts += dependency('absl_' + part, include_type: 'system')
+have_absl = true
+foreach package : absl_packages
+  absl_parts += dependency(package, include_type: 'system',
+                           required: not self_contained)
+  have_absl = have_absl and absl_parts[-1].found()
 endforeach
 absl_dep = declare_dependency(dependencies: absl_parts)
+
+# What the library, and all else that is installed, is built with.
+runtime_absl_dep = absl_dep
+shipped_dep = declare_dependency()
+if self_contained
+  subdir('packaging/self_contained')
+endif
 
 # All that a C client or a driver needs.
 se_c_api_dep = declare_dependency(include_directories: public_include,
                                   dependencies: dl_dep)
+meson.override_dependency('se_c_api', se_c_api_dep)
 install_headers('include/se_c_api.h')
 
 subdir('src')
 subdir('tools')
+subdir('packaging')
+if not have_absl
+  subdir_done()
+endif
+
 if get_option('examples')
   subdir('examples')
   if have_cuda

@@ -83,6 +83,7 @@ extern "C" {
 #define SE_MAX_SCALAR_BYTES 32768 /* of all scalars of one launch together */
 #define SE_MAX_BUFFER_USES 65536  /* of one operation */
 #define SE_MAX_MODULE_SIZE 4294967296
+#define SE_MAX_TENSOR_RANK 64
 
 typedef struct SE_Status SE_Status;
 typedef struct SE_Text SE_Text;
@@ -207,6 +208,11 @@ typedef struct SE_DeviceInfo {
   uint32_t max_group_items; /* the product of a group's three sizes */
   uint32_t max_group_size[3];
   uint32_t max_groups[3];
+  /* DLPack's DLDeviceType for the device's memory, which then needs
+   * SE_CAN_NATIVE_HANDLES. Default: kDLCPU if the host can address it, else
+   * none. The tensors' device_id is the ordinal, or 0 for kDLCPU. */
+  uint32_t dlpack_device_type;
+  uint32_t reserved;
 } SE_DeviceInfo;
 
 /* --- Memory -------------------------------------------------------------- */
@@ -544,6 +550,24 @@ typedef struct SE_ImportOptions {
   void* destructor_data;
 } SE_ImportOptions;
 
+/* Nobody may write to the tensor. The runtime does not enforce this. */
+#define SE_TENSOR_READ_ONLY 0x1U
+/* It is a DLManagedTensor, from before DLPack 1.0, which cannot say that it is
+ * read-only. Without this flag it is a DLManagedTensorVersioned. */
+#define SE_TENSOR_UNVERSIONED 0x2U
+
+/* How DLPack sees a slice: as a dense, row-major array that fills it. */
+typedef struct SE_TensorInfo {
+  uint64_t struct_size;
+  const int64_t* shape; /* rank numbers; may be NULL for rank 0 */
+  uint32_t rank;
+  uint32_t flags;      /* SE_TENSOR_* */
+  uint32_t type_code;  /* the three fields of a DLDataType */
+  uint32_t type_bits;  /* a multiple of 8 */
+  uint32_t type_lanes; /* default 1 */
+  uint32_t reserved;
+} SE_TensorInfo;
+
 typedef struct SE_DriverParams SE_DriverParams;
 typedef struct SE_DriverFn SE_DriverFn;
 typedef SE_Code (*SE_InitDriverFn)(const SE_DriverParams* params,
@@ -712,6 +736,10 @@ typedef struct SE_ExecutorApiFn {
   /* The addresses hold until the buffer is freed and its work has finished. */
   SE_Status* (*Memory_Describe)(const SE_DeviceMemoryBase* memory,
                                 SE_MemoryInfo* info);
+  /* Waits for the work enqueued so far that names the buffer, any part of it.
+   * Gives the failure of its latest use, if that stream is still held. */
+  SE_Status* (*Memory_Synchronize)(const SE_DeviceMemoryBase* memory,
+                                   uint64_t timeout_ns);
   SE_Status* (*Memory_SetLabel)(const SE_DeviceMemoryBase* memory,
                                 const char* label);
   SE_Status* (*Memory_GetLabel)(const SE_DeviceMemoryBase* memory,
@@ -953,6 +981,21 @@ typedef struct SE_ExecutorApiFn {
   /* The event stands for what the native one stands for now. */
   SE_Status* (*Event_Import)(SE_Executor* executor, void* native_event,
                              const SE_ImportOptions* options, SE_Event** event);
+
+  /* Gives a DLPack tensor over the slice, which is leased until the tensor's
+   * deleter is called, from any thread. Pinned memory is kDLCPU. Nothing is
+   * ordered here: synchronize, or make the consumer's stream wait.
+   * UNIMPLEMENTED: the device has no dlpack_device_type. */
+  SE_Status* (*Memory_ExportDLPack)(const SE_DeviceMemoryBase* memory,
+                                    const SE_TensorInfo* info, void** tensor);
+  /* Imports a dense, row-major DLPack tensor, of the executor's device or of
+   * the host; the latter becomes pinned memory, unless the device is kDLCPU
+   * too. Its deleter is treated as a destructor. flags says which struct it is
+   * and, with SE_TENSOR_READ_ONLY, that a read-only one will do. info may be
+   * NULL; its shape lasts as long as the buffer's handle. */
+  SE_Status* (*Memory_ImportDLPack)(SE_Executor* executor, void* tensor,
+                                    uint32_t flags, SE_DeviceMemoryBase* memory,
+                                    SE_TensorInfo* info);
 } SE_ExecutorApiFn;
 
 /* The library's one export. Gives the table of a major version, of the newest

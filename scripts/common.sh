@@ -7,11 +7,12 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
   cache=${XDG_CACHE_HOME:-$HOME/.cache}/se-runtime
   build_packages=(g++ meson ninja-build pkg-config libabsl-dev)
   abseil_packages=(cmake dpkg-dev ninja-build pkg-config)
-  test_packages=(libgtest-dev libgmock-dev clang python3 python3-clang
-    python3-pytest ocl-icd-opencl-dev pocl-opencl-icd oclgrind
+  test_packages=(libgtest-dev libgmock-dev clang libclang-rt-dev python3
+    python3-clang python3-pytest ocl-icd-opencl-dev pocl-opencl-icd oclgrind
     "${abseil_packages[@]}")
   lint_packages=(clang-format clang-tidy shellcheck git python3-venv
     libbenchmark-dev)
+  release_options=(-Dself_contained=true -Dlibdir=lib)
 }
 
 say() {
@@ -56,7 +57,7 @@ install_packages() {
     # One broken third-party source must not stop the installation.
     "${as_root[@]}" apt-get update -qq || say "apt-get update failed; going on"
     "${as_root[@]}" apt-get install -qq -y --no-install-recommends \
-      "${missing[@]}" || die "could not install ${missing[*]}"
+      -o DPkg::Lock::Timeout=600 "${missing[@]}" || die "could not install ${missing[*]}"
   } </dev/null >&2
 }
 

@@ -1,53 +1,88 @@
 """Usage: tidy.py BUILD JOBS SOURCE...
 
-Runs clang-tidy on each source, several at a time, and prints whole reports.
-Unlike run-clang-tidy it checks a source once however many targets compile it,
-and also checks those that only a test compiles.
+Runs clang-tidy on the sources, and prints whole reports. Nearly all of its time
+goes into library headers, so the sources of one target are checked together, as
+one translation unit. Sources that only a test compiles are checked too.
 """
 
 import json
+import shlex
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 FLAGS_OUTSIDE_THE_BUILD = {".c": ["-std=c99", "-Iinclude"], ".cc": ["-std=c++20", "-Iinclude"]}
-NEED_THE_CUDA_TOOLKIT = {"cuda", "cublas", "gpu_check"}
+# Folders whose sources are in the build only if this is installed.
+NEEDS = {
+    "cublas": "the CUDA Toolkit",
+    "cuda": "the CUDA Toolkit",
+    "gpu_check": "the CUDA Toolkit",
+}
+
+
+@dataclass
+class Unit:
+    folder: Path
+    flags: list[str]
+    sources: list[Path] = field(default_factory=list)
+
+
+def flags_of(command: str) -> list[str]:
+    """The flags that say how to read the source, from one of Meson's commands."""
+    words = shlex.split(command)
+    first = next(i for i, word in enumerate(words) if word.startswith("-"))
+    return words[first : words.index("-MD")]
+
+
+def group(build: Path, sources: list[Path]) -> list[Unit]:
+    commands: dict[Path, dict[str, str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        commands.setdefault(Path(entry["directory"], entry["file"]).resolve(), entry)
+
+    units: dict[tuple[str, str], Unit] = {}
+    for source in sources:
+        if command := commands.get(source.resolve()):
+            target = command["output"].partition(".p/")[0]
+            unit = Unit(Path(command["directory"]), flags_of(command["command"]))
+        elif need := NEEDS.get(source.parent.name):
+            print(f"clang-tidy: {source} is not checked: it needs {need}")
+            continue
+        else:
+            target = str(source)
+            unit = Unit(Path.cwd(), FLAGS_OUTSIDE_THE_BUILD[source.suffix])
+        units.setdefault((target, source.suffix), unit).sources.append(source.resolve())
+    return sorted(units.values(), key=lambda unit: -len(unit.sources))
+
+
+def is_clean(unit: Unit) -> bool:
+    with tempfile.NamedTemporaryFile("w", suffix=unit.sources[0].suffix) as combined:
+        combined.writelines(f'#include "{source}"\n' for source in unit.sources)
+        combined.flush()
+        main_file = combined.name if len(unit.sources) > 1 else unit.sources[0]
+        config = f"--config-file={Path('.clang-tidy').resolve()}"
+        run = subprocess.run(
+            ["clang-tidy", "--quiet", config, main_file, "--", *unit.flags],
+            cwd=unit.folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    if run.returncode != 0:
+        print(run.stdout or f"{unit.sources[0]}: {run.stderr}", flush=True)
+    return run.returncode == 0
 
 
 def main(build: Path, jobs: int, sources: list[Path]) -> int:
-    commands: dict[Path, dict[str, str]] = {}
-    for command in json.loads((build / "compile_commands.json").read_text()):
-        commands.setdefault(Path(command["directory"], command["file"]).resolve(), command)
-
-    for source in list(sources):
-        if source.parent.name in NEED_THE_CUDA_TOOLKIT and source.resolve() not in commands:
-            print(f"clang-tidy: {source} is not checked: it needs the CUDA Toolkit")
-            sources.remove(source)
-
-    with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(jobs) as pool:
-        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
-
-        def is_clean(source: Path) -> bool:
-            if source.resolve() in commands:
-                flags = ["-p", database]
-            else:
-                flags = ["--", *FLAGS_OUTSIDE_THE_BUILD[source.suffix]]
-            run = subprocess.run(
-                ["clang-tidy", "--quiet", str(source), *flags],
-                capture_output=True,
-                text=True,
-                errors="replace",
-                check=False,
-            )
-            if run.returncode != 0:
-                print(run.stdout or f"{source}: {run.stderr}", flush=True)
-            return run.returncode == 0
-
-        results = list(pool.map(is_clean, sources))
-    print(f"clang-tidy: {results.count(True)} of {len(results)} sources are clean")
-    return 0 if all(results) else 1
+    units = group(build, sources)
+    with ThreadPoolExecutor(jobs) as pool:
+        clean = list(pool.map(is_clean, units))
+    checked = sum(len(unit.sources) for unit in units)
+    print(f"clang-tidy: {checked} sources in {len(units)} units, {clean.count(False)} with findings")
+    return 0 if all(clean) else 1
 
 
 if __name__ == "__main__":

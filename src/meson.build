@@ -7,7 +7,7 @@ se_runtime_lib = shared_library('se_runtime',
   impl_sources, c_api_sources,
   include_directories: [public_include, include_directories('.')],
   cpp_args: '-DSE_RUNTIME_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [absl_dep, threads_dep, dl_dep],
+  dependencies: [runtime_absl_dep, shipped_dep, threads_dep, dl_dep],
   link_with: host_driver_lib,
   # Its threads outlive any dlclose, so the library must stay mapped.
   link_args: ['-Wl,--version-script=' + exports_map, '-Wl,-z,nodelete'],
@@ -17,6 +17,10 @@ se_runtime_lib = shared_library('se_runtime',
   soversion: '1',
   install: true,
 )
+
+se_runtime_dep = declare_dependency(link_with: se_runtime_lib,
+                                    dependencies: se_c_api_dep)
+meson.override_dependency('se_runtime', se_runtime_dep)
 
 import('pkgconfig').generate(se_runtime_lib,
   name: 'se_runtime',

@@ -8,18 +8,13 @@
 #include "impl/executor/executor.h"
 #include "impl/memory/allocator.h"
 #include "impl/memory/buffer.h"
+#include "impl/memory/dlpack.h"
 #include "impl/memory/import.h"
 #include "impl/memory/pool.h"
 #include "impl/stream/stream.h"
 
 namespace se::impl {
 namespace {
-
-// Keeps an exported buffer's memory from being reused.
-struct MemoryLease final : RefCounted {
-  static constexpr HandleKind kHandleKind = HandleKind::kLease;
-  BufferRef buffer;
-};
 
 absl::Status Allocator_Create(SE_Executor* executor_handle,
                               const SE_AllocatorOptions* client_options,
@@ -133,6 +128,13 @@ absl::Status Memory_Describe(const SE_DeviceMemoryBase* memory,
   return WriteOutput(buffer.Info(), "SE_MemoryInfo", info);
 }
 
+absl::Status Memory_Synchronize(const SE_DeviceMemoryBase* memory,
+                                uint64_t timeout_ns) {
+  BufferRef buffer;
+  SE_RETURN_IF_ERROR(buffer.Acquire(memory, "memory"));
+  return buffer.Synchronize(Deadline(timeout_ns));
+}
+
 absl::Status Memory_SetLabel(const SE_DeviceMemoryBase* memory,
                              const char* client_label) {
   BufferRef buffer;
@@ -197,6 +199,36 @@ absl::Status Memory_Import(SE_Executor* handle,
                       memory);
 }
 
+absl::Status Memory_ExportDLPack(const SE_DeviceMemoryBase* memory,
+                                 const SE_TensorInfo* client_info,
+                                 void** tensor) {
+  auto lease = MakeRef<MemoryLease>();
+  SE_RETURN_IF_ERROR(lease->buffer.Acquire(memory, "memory"));
+  SE_RETURN_IF_ERROR(CheckNotNull(client_info, "info"));
+  SE_RETURN_IF_ERROR(CheckNotNull(tensor, "tensor"));
+  SE_TensorInfo info;
+  SE_RETURN_IF_ERROR(ReadRequest(client_info, "SE_TensorInfo", &info));
+  SE_ASSIGN_OR_RETURN(*tensor, ExportTensor(std::move(lease), info));
+  return absl::OkStatus();
+}
+
+absl::Status Memory_ImportDLPack(SE_Executor* handle, void* tensor,
+                                 uint32_t flags, SE_DeviceMemoryBase* memory,
+                                 SE_TensorInfo* info) {
+  Destructor deleter(tensor != nullptr ? TensorDeleter(flags) : nullptr,
+                     tensor);
+  SE_PIN_OR_RETURN(Executor, executor, handle);
+  SE_RETURN_IF_ERROR(CheckNotNull(tensor, "tensor"));
+  SE_RETURN_IF_ERROR(CheckNotNull(memory, "memory"));
+  if (info != nullptr) SE_RETURN_IF_ERROR(CheckOutput(info, "SE_TensorInfo"));
+  SE_ASSIGN_OR_RETURN(const ForeignTensor foreign,
+                      ReadTensor(executor->device(), tensor, flags));
+  SE_RETURN_IF_ERROR(ImportMemory(executor->memory(), foreign.memory, "",
+                                  std::move(deleter), memory));
+  return info == nullptr ? absl::OkStatus()
+                         : WriteOutput(foreign.info, "SE_TensorInfo", info);
+}
+
 }  // namespace
 
 void BindMemoryApi(SE_ExecutorApiFn& api) {
@@ -212,11 +244,14 @@ void BindMemoryApi(SE_ExecutorApiFn& api) {
   SE_BIND(api, Allocator_Snapshot);
   SE_BIND(api, Memory_Free);
   SE_BIND(api, Memory_Describe);
+  SE_BIND(api, Memory_Synchronize);
   SE_BIND(api, Memory_SetLabel);
   SE_BIND(api, Memory_GetLabel);
   SE_BIND(api, Stream_AllocateTemporary);
   SE_BIND(api, Memory_Export);
   SE_BIND(api, Memory_Import);
+  SE_BIND(api, Memory_ExportDLPack);
+  SE_BIND(api, Memory_ImportDLPack);
 }
 
 }  // namespace se::impl

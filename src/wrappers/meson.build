@@ -1,17 +1,29 @@
 # Compiled into each client, which loads the runtime instead of linking it.
-se_cpp_lib = static_library('se_cpp',
-  'call.cc', 'execution.cc', 'executor.cc', 'memory.cc', 'options.cc',
-  'runtime.cc', 'status.cc', 'stream.cc',
-  dependencies: [se_c_api_dep, absl_dep],
-  install: true,
-)
-se_cpp_dep = declare_dependency(link_with: se_cpp_lib,
-                                dependencies: [se_c_api_dep, absl_dep])
+se_cpp_sources = files('call.cc', 'execution.cc', 'executor.cc', 'memory.cc',
+                       'options.cc', 'runtime.cc', 'status.cc', 'stream.cc')
 
 install_subdir(meson.project_source_root() / 'include' / 'se_cpp',
                install_dir: get_option('includedir'))
+install_data(se_cpp_sources, 'call.h', 'options.h',
+             install_dir: get_option('datadir') / 'se_runtime' / 'wrappers')
 
-import('pkgconfig').generate(se_cpp_lib,
-  name: 'se_cpp',
-  description: 'C++20 wrappers for SE Runtime',
+if not have_absl
+  subdir_done()
+endif
+
+# The archive suits only this machine's Abseil, so it is no part of a
+# self-contained installation.
+se_cpp_lib = static_library('se_cpp', se_cpp_sources,
+  dependencies: [se_c_api_dep, absl_dep],
+  install: not self_contained,
 )
+se_cpp_dep = declare_dependency(link_with: se_cpp_lib,
+                                dependencies: [se_c_api_dep, absl_dep])
+meson.override_dependency('se_cpp', se_cpp_dep)
+
+if not self_contained
+  import('pkgconfig').generate(se_cpp_lib,
+    name: 'se_cpp',
+    description: 'C++20 wrappers for SE Runtime',
+  )
+endif

@@ -40,6 +40,7 @@ foreach name : ['conformance_tool', 'info_tool', 'installed_kit']
     test(name, kit_pytest,
       args: ['-q', '-rs', '-p', 'no:cacheprovider', files(name + '_test.py')],
       env: kit_env, depends: kit_targets, timeout: 600,
+      suite: name == 'installed_kit' ? 'packaging' : [],
     )
   else
     test(name, find_program('sh'),

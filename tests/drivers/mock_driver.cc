@@ -66,12 +66,12 @@ void SetUp(State& state, uint32_t slot, Options options) {
   FillTables(state);
 }
 
-std::unique_lock<std::mutex> Lock(State& state) {
+std::unique_lock<std::mutex> LockState(State& state) {
   return std::unique_lock(state.mutex);
 }
 
 bool Await(State& state, const std::function<bool()>& condition) {
-  auto lock = Lock(state);
+  auto lock = LockState(state);
   return state.changed.wait_for(lock, std::chrono::seconds(10), condition);
 }
 
@@ -125,34 +125,34 @@ std::string Driver::device(uint32_t ordinal) const {
 }
 
 std::vector<std::string> Driver::breaches() const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.breaches;
 }
 
 uint64_t Driver::calls(Call call) const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.calls[call];
 }
 
 uint64_t Driver::created(Object object) const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.created[object];
 }
 
 uint64_t Driver::live(Object object) const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.live[object];
 }
 
 uint64_t Driver::device_bytes() const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   uint64_t bytes = 0;
   for (const Device& device : state_.devices) bytes += device.used_bytes;
   return bytes;
 }
 
 uint64_t Driver::pinned_bytes() const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   uint64_t bytes = 0;
   for (const Device& device : state_.devices) {
     for (const auto& [address, block] : device.pinned) bytes += block->size;
@@ -169,85 +169,85 @@ bool Driver::WaitForCalls(Call call, uint64_t at_least) {
 }
 
 void Driver::FailCall(Call call, uint64_t nth, Fault fault) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.failing_call = call;
   state_.call_trigger = {nth, std::move(fault)};
 }
 
 void Driver::FailQueuedWork(uint64_t nth, Fault fault) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.work_trigger = {nth, std::move(fault)};
 }
 
 void Driver::LoseDevice(uint32_t ordinal) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.Lose(ordinal, {SE_INTERNAL, "the device fell off the bus"});
 }
 
 void Driver::ClearFaults() {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.call_trigger = state_.work_trigger = {};
 }
 
 uint64_t Driver::faults_fired() const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.faults_fired;
 }
 
 void Driver::HoldQueues() {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.held = true;
 }
 
 void Driver::ResumeQueues() {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.held = false;
   state_.WakeQueues();
 }
 
 void Driver::AdvanceClock(uint64_t nanoseconds) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.stopped_clock_ns = state_.ClockNs() + nanoseconds;
 }
 
 void* Driver::CreateNativeQueue(uint32_t ordinal) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.StartQueue(ordinal).get();
 }
 
 void Driver::DestroyNativeQueue(void* queue) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.DestroyQueue(*state_.native_queues.at(queue));
 }
 
 void Driver::Enqueue(void* queue, std::function<void()> work) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.Push(*state_.native_queues.at(queue), {.foreign = std::move(work)});
 }
 
 void* Driver::RecordNativeEvent(void* queue) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.Record(*state_.native_queues.at(queue)).get();
 }
 
 void Driver::DestroyNativeEvent(void* event) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.DestroyEvent(*state_.native_events.at(event));
 }
 
 void Driver::WaitNativeEvent(void* queue, void* event) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   state_.Push(*state_.native_queues.at(queue),
               {.wait = state_.native_events.at(event)});
 }
 
 bool Driver::IsNativeEventDone(void* event) {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.native_events.at(event)->done;
 }
 
 bool Driver::IsNativeAlive(void* native) const {
-  const auto lock = Lock(state_);
+  const auto lock = LockState(state_);
   return state_.native_queues.contains(native) ||
          state_.native_events.contains(native);
 }

@@ -12,15 +12,17 @@ pytest = find_program('pytest-3', 'pytest', required: false)
 pytest_env = test_env + {
   'PYTHONDONTWRITEBYTECODE': '1',
   'SE_TEST_BUILD': meson.project_build_root(),
+  'SE_TEST_SELF_CONTAINED': self_contained.to_string(),
   'SE_TEST_SANITIZER': get_option('b_sanitize'),
 }
 
 foreach name : ['abi_header', 'abi_ledger', 'abi_library', 'count_tests',
-                'install', 'layers', 'mixed_toolchains']
+                'install', 'layers', 'mixed_toolchains', 'release']
   if pytest.found()
     test(name, pytest,
       args: ['-q', '-rs', '-p', 'no:cacheprovider', files(name + '_test.py')],
-      env: pytest_env, depends: se_runtime_lib, timeout: 600,
+      env: pytest_env, suite: 'packaging', timeout: 600,
+      depends: runtime_targets + [se_info_exe, se_conformance_exe],
     )
   else
     test(name, find_program('sh'),

@@ -20,7 +20,7 @@ namespace se::conformance {
 namespace {
 
 // Shared with the child, so it outlasts any way in which that ends.
-struct Record {
+struct Progress {
   bool concluded;
   Verdict verdict;
   std::array<char, 128> step;
@@ -29,7 +29,7 @@ struct Record {
 
 // Set in the child, before it has a second thread.
 struct Child {
-  Record* record = nullptr;
+  Progress* record = nullptr;
   std::thread::id main_thread;
   std::mutex ending;
 } child;
@@ -40,7 +40,7 @@ std::string TextOf(const std::array<char, kSize>& text) {
 }
 
 void Conclude(Verdict verdict, const std::string& message) {
-  Record& record = *child.record;
+  Progress& record = *child.record;
   std::snprintf(record.message.data(), record.message.size(), "%s",
                 message.c_str());
   record.verdict = verdict;
@@ -54,7 +54,7 @@ void Conclude(Verdict verdict, const std::string& message) {
   _exit(0);
 }
 
-[[noreturn]] void BeChild(Record* record,
+[[noreturn]] void BeChild(Progress* record,
                           const std::function<std::string()>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // What a driver prints must not pass for a result.
@@ -85,7 +85,7 @@ std::optional<int> Await(pid_t pid, std::chrono::seconds timeout) {
   return status;
 }
 
-Outcome Judge(const Record& record, std::optional<int> status,
+Outcome Judge(const Progress& record, std::optional<int> status,
               std::chrono::seconds timeout) {
   std::string how;
   if (!status) {
@@ -119,12 +119,12 @@ bool Register(const Case& test_case) noexcept {
 
 Outcome RunIsolated(const std::function<std::string()>& body,
                     std::chrono::seconds timeout) {
-  void* page = mmap(nullptr, sizeof(Record), PROT_READ | PROT_WRITE,
+  void* page = mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE,
                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) return CannotStart();
-  const auto unmap = [](Record* record) { munmap(record, sizeof(Record)); };
-  const std::unique_ptr<Record, decltype(unmap)> record(
-      static_cast<Record*>(page), unmap);
+  const auto unmap = [](Progress* record) { munmap(record, sizeof(Progress)); };
+  const std::unique_ptr<Progress, decltype(unmap)> record(
+      static_cast<Progress*>(page), unmap);
   // An inherited SIG_IGN would throw the child's status away.
   std::signal(SIGCHLD, SIG_DFL);
   std::fflush(nullptr);

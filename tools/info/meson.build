@@ -1,5 +1,5 @@
 se_info_exe = executable('se-info', 'main.cc',
-  dependencies: tools_common_dep,
+  dependencies: [tools_common_dep, shipped_dep],
   build_rpath: tools_build_rpath,
   install: true,
 )

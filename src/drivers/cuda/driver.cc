@@ -109,6 +109,7 @@ SE_Code DescribeDevice(uint32_t ordinal, SE_DeviceInfo* out, SE_Error* error) {
   info.description = name.data();
   info.module_formats = kModuleFormats;
   info.flags = SE_DEVICE_RAW_ADDRESSES;
+  info.dlpack_device_type = 2;  // kDLCUDA
   info.memory_size = memory_size;
   info.alignment = kAlignment;
   info.max_local_memory =

@@ -9,7 +9,7 @@ host_driver_lib = static_library('se_driver_host',
   'shared_object.cc',
   include_directories: public_include,
   cpp_args: '-DSE_RUNTIME_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [absl_dep, dl_dep],
+  dependencies: [runtime_absl_dep, shipped_dep, dl_dep],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

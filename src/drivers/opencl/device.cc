@@ -38,6 +38,7 @@ DeviceFacts Examine(cl_platform_id platform, cl_device_id id) {
   if (type == CL_DEVICE_TYPE_CPU) {
     info.flags = SE_DEVICE_ASYNC_PAGEABLE;
   }
+  info.dlpack_device_type = 4;  // kDLOpenCL
   info.memory_size = Property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
   info.max_allocation_size =
       Property<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);

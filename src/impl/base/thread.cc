@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include <climits>
 #include <csignal>
@@ -36,6 +37,11 @@ timespec ToTimespec(uint64_t nanoseconds) {
 }  // namespace
 
 absl::Status StartThread(const char* name, std::function<void()> body) {
+  // An unwinder that is linked in aborts on another one's exception or forced
+  // unwind, unless it has run before.
+  _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; },
+                    nullptr);
+
   auto launch = std::make_unique<Launch>(Launch{name, std::move(body)});
 
   // A thread inherits its creator's mask. Faults stay deliverable, so that the

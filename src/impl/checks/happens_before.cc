@@ -169,7 +169,7 @@ HappensBefore::Clock HappensBefore::ClockAt(const State& state,
 
 void HappensBefore::Join(const Moment& operation, const Clock& clock) {
   State& state = *states_.at(operation.track->id);
-  absl::erase_if(state.clock, [&](const auto& entry) {
+  std::erase_if(state.clock, [&](const auto& entry) {
     return Settled(entry.first, entry.second);
   });
   for (const auto& [track, position] : clock) {

@@ -19,9 +19,9 @@
 #include <optional>
 #include <set>
 #include <utility>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "impl/op/observer.h"
 #include "impl/sync/timeline.h"
@@ -59,7 +59,7 @@ struct Moment {
 class HappensBefore {
  public:
   // For each track, the last position that is known to come earlier.
-  using Clock = absl::flat_hash_map<uint64_t, Position>;
+  using Clock = std::unordered_map<uint64_t, Position>;
 
   // Of ended tracks that are not settled; the oldest is settled to make room.
   static constexpr size_t kMaxEndedTracks = 512;
@@ -129,8 +129,8 @@ class HappensBefore {
 
   uint64_t last_id_ = 0;
   // A track that is missing here is settled altogether.
-  absl::flat_hash_map<uint64_t, std::unique_ptr<State>> states_;
-  absl::flat_hash_map<const Timeline*, State*> open_;
+  std::unordered_map<uint64_t, std::unique_ptr<State>> states_;
+  std::unordered_map<const Timeline*, State*> open_;
   // The ended ones by timeline and last point, and by age.
   std::multimap<std::pair<const Timeline*, uint64_t>, State*> ended_;
   std::set<uint64_t> ended_ids_;

@@ -4,9 +4,9 @@
 #include <memory>
 #include <mutex>
 #include <utility>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "impl/base/handle.h"
 #include "impl/base/process.h"
 #include "impl/checks/access_history.h"
@@ -144,7 +144,7 @@ class RaceDetector {
   HappensBefore order_;
   // By the handle's slot, so that the history of a buffer whose free we do not
   // see (its executor is not checked) goes when the slot is used again.
-  absl::flat_hash_map<uint32_t, WatchedBuffer> buffers_;
+  std::unordered_map<uint32_t, WatchedBuffer> buffers_;
   uint64_t last_serial_ = 0;
 };
 

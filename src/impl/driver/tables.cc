@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "impl/base/dlpack_abi.h"
 #include "impl/base/intern.h"
 #include "impl/base/setting_values.h"
 #include "impl/base/sized_struct.h"
@@ -241,6 +242,15 @@ absl::Status CompleteDeviceInfo(const SE_DriverFn& driver, uint32_t ordinal,
   if (!is_raw && (info.flags & SE_DEVICE_HOST_ADDRESSABLE) != 0) {
     return Unusable("SE_DEVICE_HOST_ADDRESSABLE needs SE_DEVICE_RAW_ADDRESSES");
   }
+  if (info.dlpack_device_type != 0 &&
+      (info.capabilities & SE_CAN_NATIVE_HANDLES) == 0) {
+    return Unusable("dlpack_device_type needs the group " SE_GROUP_NATIVE);
+  }
+  if (info.dlpack_device_type == 0 &&
+      (info.flags & SE_DEVICE_HOST_ADDRESSABLE) != 0) {
+    info.dlpack_device_type = dlpack::kCpu;
+  }
+  info.reserved = 0;
   return CompleteAlignments(info);
 }
 

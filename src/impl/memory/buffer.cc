@@ -10,6 +10,7 @@
 #include "impl/base/sized_struct.h"
 #include "impl/base/text.h"
 #include "impl/memory/buffer_slot.h"
+#include "impl/sync/wait.h"
 
 namespace se::impl {
 namespace {
@@ -173,6 +174,20 @@ void BufferRef::Stamp(Point point) const { buffer_->Stamp(point); }
 void BufferRef::Release() {
   buffer_->lock_.lock();
   buffer_->DropAndUnlock(Buffer::kOneHold);
+}
+
+absl::Status BufferRef::Synchronize(const Deadline& deadline) const {
+  std::unique_lock lock(buffer_->lock_);
+  const auto uses = buffer_->uses_;
+  lock.unlock();
+  absl::Status outcome;
+  for (const Point& use : uses) {
+    // If the stream is gone, the use has finished and its outcome is forgotten.
+    const auto held = Ref<Timeline>::TryShare(use.timeline);
+    SE_RETURN_IF_ERROR(WaitUntilReached(use, deadline));
+    if (held) outcome.Update(impl::Synchronize(use, deadline));
+  }
+  return outcome;
 }
 
 std::string BufferRef::label() const {

@@ -10,6 +10,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "impl/base/clock.h"
+#include "impl/base/handle.h"
+#include "impl/base/ref.h"
 #include "impl/driver/device.h"
 #include "impl/sync/timeline.h"
 #include "se_c_api.h"
@@ -57,6 +60,9 @@ class BufferRef {
   // is called under a stream's lock, in the order of each timeline.
   void Stamp(Point point) const;
 
+  // Memory_Synchronize.
+  absl::Status Synchronize(const Deadline& deadline) const;
+
   // slice().opaque identifies the buffer for good.
   const SE_DeviceMemoryBase& slice() const { return slice_; }
   uint64_t size() const { return slice_.size; }
@@ -81,6 +87,12 @@ class BufferRef {
   SE_DeviceMemoryBase slice_{};
   Location location_;
   bool pinned_ = false;
+};
+
+// Keeps an exported buffer's memory from being reused.
+struct MemoryLease final : RefCounted {
+  static constexpr HandleKind kHandleKind = HandleKind::kLease;
+  BufferRef buffer;
 };
 
 // `buffer "weights" (4100 bytes)`

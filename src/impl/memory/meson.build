@@ -3,6 +3,7 @@ impl_sources += files(
   'block_heap.cc',
   'buffer.cc',
   'checker.cc',
+  'dlpack.cc',
   'host_pages.cc',
   'import.cc',
   'ledger.cc',

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <memory_resource>
 #include <set>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
@@ -63,7 +63,7 @@ class PendingBlocks {
                    uint64_t& absorbed);
 
   BlockHeap& heap_;
-  absl::flat_hash_map<const Block*, absl::InlinedVector<Point, 4>> points_;
+  std::unordered_map<const Block*, absl::InlinedVector<Point, 4>> points_;
   std::pmr::unsynchronized_pool_resource nodes_;
   Index by_sequence_{&nodes_};  // every point of every block
   Index by_size_{&nodes_};      // the blocks that have one point left

@@ -56,6 +56,10 @@ class alignas(kCacheLine) ThreadCache {
       Buffer* buffer = buffers_[i];
       buffer->set_label(request.label);
       buffer->size = request.size;
+      // How the last owner's work ended is not the new one's business.
+      if (!buffer->uses().empty() && buffer->uses()[0].Reached()) {
+        buffer->ResetUses({});
+      }
       --count_;
       buffers_[i] = buffers_[count_];
       sizes_[i] = sizes_[count_];

@@ -9,9 +9,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/container/node_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/clock.h"
 #include "impl/base/process.h"
@@ -279,7 +279,7 @@ class Tracer final : public Observer {
       absl::StrCat(TraceFile::kSeparator, R"({"pid":)", getpid(), R"(,"ph":)");
 
   alignas(kCacheLine) SpinLock lock_;
-  absl::node_hash_map<const Timeline*, Track> tracks_;
+  std::unordered_map<const Timeline*, Track> tracks_;
   decltype(tracks_)::value_type* latest_ = nullptr;
 };
 
