@@ -26,6 +26,9 @@ endforeach
 lone_runtime = custom_target('lone_runtime',
   input: se_runtime_lib,
   output: 'libse_runtime.so.1',
+  # Not the test's own dependency, or Meson would tell the loader where the
+  # helper is.
+  depends: stubs,
   command: ['cp', '--remove-destination', '@INPUT@', '@OUTPUT@'],
 )
 
@@ -46,6 +49,6 @@ test('driver',
     override_options: test_options,
   ),
   env: test_env + {'SE_RUNTIME_LIBRARY': lone_runtime.full_path()},
-  depends: [lone_runtime, stubs],
+  depends: lone_runtime,
   protocol: 'gtest', timeout: 300,
 )

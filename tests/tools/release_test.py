@@ -5,12 +5,12 @@ import re
 import shlex
 import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 from helpers import HERE, ROOT, abi_check, attempt, run
 
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"}
-SEVENS = "7 7 7 7 7 7"
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_the_stated_glibc_is_the_one_that_the_binaries_need(tree):
     symbols = run("objdump", "-T", *binaries(tree))
     newest = max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", symbols))
     assert f"glibc 2.{newest}\n" in (tree / "VERSIONS").read_text()
-    if "bookworm" in open("/etc/os-release").read():  # noqa: SIM115
+    if "bookworm" in Path("/etc/os-release").read_text():
         assert f"glibc 2.{newest} " in (ROOT / "docs/install.md").read_text()
 
 
@@ -94,7 +94,7 @@ def test_a_cpp_client_builds_with_cmake(tree, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(documented("cmake"))
     run("cmake", "-G", "Ninja", "-B", "out", f"-DCMAKE_PREFIX_PATH={tree}", cwd=tmp_path)
     run("cmake", "--build", "out", cwd=tmp_path)
-    assert SEVENS in run(tmp_path / "out/first")
+    assert run(tmp_path / "out/first") == "42\n"
 
 
 def test_cmake_refuses_another_major_version(tree, tmp_path):
@@ -113,4 +113,4 @@ def test_it_works_as_a_meson_subproject(runtime, tmp_path):
     (tmp_path / "subprojects/se_runtime").symlink_to(ROOT)
     run("meson", "setup", "--buildtype=plain", "-Dunity=subprojects", "out", cwd=tmp_path)
     run("ninja", "-C", "out", "first", cwd=tmp_path)
-    assert SEVENS in run(tmp_path / "out/first")
+    assert run(tmp_path / "out/first") == "42\n"
