@@ -57,6 +57,7 @@ install_headers('include/se_c_api.h')
 subdir('src')
 subdir('tools')
 subdir('packaging')
+subdir('bindings/tensorflow')
 if not have_absl
   subdir_done()
 endif

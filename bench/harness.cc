@@ -1,11 +1,9 @@
 #include "harness.h"
 
 #include <benchmark/benchmark.h>
-#include <dlfcn.h>
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <map>
 #include <string>
 #include <vector>
@@ -57,25 +55,6 @@ class RatioReporter final : public benchmark::BenchmarkReporter {
 };
 
 }  // namespace
-
-const SE_ExecutorApiFn& Api() {
-  static const SE_ExecutorApiFn* const api = [] {
-    const char* path = std::getenv("SE_RUNTIME_LIBRARY");
-    void* library = dlopen(path != nullptr ? path : SE_BUILT_LIBRARY, RTLD_NOW);
-    if (library == nullptr) {
-      std::fprintf(stderr, "%s\n", dlerror());
-      std::exit(1);
-    }
-    return reinterpret_cast<SE_GetApiFn>(dlsym(library, "SE_GetApi"))(
-        SE_ABI_MAJOR);
-  }();
-  return *api;
-}
-
-void Die(SE_Status* status) {
-  std::fprintf(stderr, "%s\n", Api().Status_Message(status));
-  std::exit(1);
-}
 
 int Main(int argc, char** argv) {
   std::string defaults[] = {"--benchmark_repetitions=7",

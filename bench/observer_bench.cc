@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "harness.h"
+#include "api.h"
 
 namespace {
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <string>
 
+#include "api.h"
 #include "harness.h"
 
 namespace se::bench {

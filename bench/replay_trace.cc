@@ -8,7 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "harness.h"
+#include "api.h"
 #include "trace_file.h"
 
 namespace se::bench {

@@ -1,0 +1,1 @@
+"""Runs the sides of scripts/bench, and reports what they found."""

@@ -1,0 +1,120 @@
+"""The command line of scripts/bench."""
+
+import argparse
+import sys
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from . import chart, runner, tables
+from .catalog import CASES, SIDES
+from .results import BenchError, Results
+
+ROOT = Path(__file__).resolve().parents[2]
+ROUNDS = 7
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        usage=argparse.SUPPRESS,
+        epilog=f"Cases: {', '.join(CASES)}. Sides: {', '.join(SIDES)}.",
+        add_help=False,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--json", type=Path, metavar="FILE", help="also write the results there")
+    add("--case", action="append", metavar="NAMES", help="only these: 'alloc*,streams/100'")
+    add("--side", action="append", metavar="NAMES", help="only these: 'ours,floor_*'")
+    add("--rounds", type=int, default=ROUNDS, metavar="N", help=f"default: {ROUNDS}")
+    add("--from", type=Path, dest="source", metavar="FILE", help="read results; measure nothing")
+    add("--publish", action="store_true", help="rewrite the manual's JSON, chart and figures")
+    add("-h", "--help", action="store_true", help="print this text")
+    # Between scripts/bench and this program.
+    add("--build", type=Path, default=ROOT / "build-bench", help=argparse.SUPPRESS)
+    add("--print-targets", action="store_true", help=argparse.SUPPRESS)
+    return parser
+
+
+def _choose(names: Collection[str], options: list[str] | None, kind: str) -> set[str]:
+    chosen: set[str] = set()
+    for pattern in ",".join(options or ["*"]).split(","):
+        matches = {
+            name
+            for name in names
+            if any(fnmatchcase(it, pattern.strip()) for it in (name, name.partition("/")[0]))
+        }
+        if not matches:
+            raise BenchError(f"there is no {kind} {pattern!r}; there are: {', '.join(names)}")
+        chosen |= matches
+    return chosen
+
+
+def make_plan(cases: list[str] | None = None, sides: list[str] | None = None) -> runner.Plan:
+    everything = {request: case.sides for case in CASES.values() for request in case.requests}
+    requests, wanted = _choose(everything, cases, "case"), _choose(SIDES, sides, "side")
+    plan = {
+        request: chosen
+        for request, its_sides in everything.items()
+        if request in requests and (chosen := [side for side in its_sides if side in wanted])
+    }
+    if not plan:
+        raise BenchError("none of those sides takes part in any of those cases")
+    return plan
+
+
+def _require_whole(plan: runner.Plan, rounds: int) -> None:
+    if plan != make_plan() or rounds < ROUNDS:
+        raise BenchError(f"--publish needs every case and side, and {ROUNDS} rounds or more")
+
+
+def publish(results: Results, root: Path) -> None:
+    _require_whole({key: list(it) for key, it in results.measurements.items()}, results.rounds)
+    pages = [root / "docs/performance.md", root / "README.md"]
+    files = {page: tables.fill_in(page.read_text(encoding="utf-8"), results) for page in pages}
+    files[root / "docs/performance.json"] = results.to_json()
+    files[root / "docs/performance.svg"] = chart.draw(results)
+    for path, text in files.items():
+        path.write_text(text, encoding="utf-8")
+
+
+def _run(options: argparse.Namespace) -> None:
+    if options.rounds < 1:
+        raise BenchError("--rounds must be at least 1")
+    if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
+        raise BenchError(f"--json needs a file in a folder that exists, not {options.json}")
+    if options.source and (options.case or options.side):
+        raise BenchError("--from measures nothing, so it takes no --case or --side")
+    plan = make_plan(options.case, options.side)
+    if options.publish:
+        _require_whole(plan, options.rounds)
+    if options.print_targets:
+        print(*([] if options.source else runner.build_targets(plan)))
+        return
+
+    if options.source:
+        results = Results.from_json(options.source.read_text(errors="replace"))
+    else:
+        results = runner.measure(plan, options.rounds, options.build)
+    print(tables.report(results))
+    if options.json:
+        options.json.write_text(results.to_json())
+    if options.publish:
+        publish(results, ROOT)
+
+
+def main(arguments: list[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.help:
+        if not options.print_targets:
+            parser.print_help()
+        return 0
+    try:
+        _run(options)
+    except (BenchError, OSError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

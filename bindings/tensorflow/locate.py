@@ -1,0 +1,13 @@
+"""Prints TensorFlow's folder and this Python's prefix, without the slow import."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+spec = importlib.util.find_spec("tensorflow")
+if spec is None or spec.origin is None:
+    sys.exit(f"{sys.executable} has no TensorFlow")
+folder = Path(spec.origin).parent
+if not (folder / "include/tensorflow/c/kernels_experimental.h").is_file():
+    sys.exit(f"the TensorFlow in {folder} has no headers for plugins")
+print(folder, sys.prefix, sep="\n")
