@@ -28,7 +28,9 @@
  * waits for or cancels queued work.
  *
  * Threads. Any thread may call any entry at any time, on the same handles. An
- * entry waits for queued work only if its comment says "Waits".
+ * entry waits for queued work only if its comment says "Waits", or if it calls
+ * a driver that takes one call at a time and is busy. A wait that gives a
+ * failure does not show that the device has stopped; a destructor does.
  *
  * Timeouts are in nanoseconds: 0 polls, SE_WAIT_FOREVER never expires. A wait
  * that expires gives DEADLINE_EXCEEDED with SE_ERROR_WAIT_EXPIRED, names the
@@ -37,21 +39,27 @@
  * gives FAILED_PRECONDITION.
  *
  * Structs that open with struct_size grow at the end in later versions. Zero
- * one, set struct_size to its sizeof, then set what you need: zero is every
- * field's default, and a NULL options pointer means all defaults. A shorter
- * input takes defaults; a longer one is refused unless its tail is zero.
- * Output is written up to the caller's struct_size, and fields that this
- * runtime does not know become zero. All other structs are frozen. Fields named
- * reserved must be zero.
+ * one, input or output, set struct_size to its sizeof, then set what you need:
+ * zero is every field's default (a timeout's too, so give 1 for no wait), and a
+ * NULL options pointer means all defaults. A shorter input takes defaults; a
+ * longer one is refused unless its tail is zero. Output is written up to the
+ * caller's struct_size, and fields that this runtime does not know become zero.
+ * All other structs are frozen. Fields named reserved must be zero.
  *
  * Pointers passed in are read during the call only, unless stated otherwise.
- * Strings end in NUL. Labels and names are any bytes, SE_MAX_LABEL_SIZE at
- * most; messages escape what is not printable UTF-8.
+ * Strings end in NUL. Labels, and names that you give to things, are any bytes,
+ * SE_MAX_LABEL_SIZE at most; messages escape what is not printable UTF-8.
  *
  * Destructors. A call that takes a destructor runs it exactly once: on a
  * runtime thread, outside all locks, when the runtime is done with what it
  * guards; or on the calling thread, before returning, if the call is refused.
- * Destructors run one after another, so they should not block for long.
+ * Destructors run one after another, so they should not block for long. One
+ * never runs if the process ends or the client quiesces first, in the child of
+ * a fork, or if the struct_size that should cover it is impossible.
+ *
+ * Words. A buffer is one allocation, a slice is a range of it, and the Memory_
+ * entries take slices. An allocator's limit is also called its cap. A name that
+ * ends in Fn is a pointer to a function, or a table of them.
  *
  * Fork. In the child, inherited handles give an error, and releasing them does
  * nothing. The child may open the host device anew.
@@ -84,6 +92,8 @@ extern "C" {
 #define SE_MAX_BUFFER_USES 65536  /* of one operation */
 #define SE_MAX_MODULE_SIZE 4294967296
 #define SE_MAX_TENSOR_RANK 64
+#define SE_MAX_EXECUTION_STREAMS 65536
+#define SE_MAX_EXECUTION_RESULTS 65536
 
 typedef struct SE_Status SE_Status;
 typedef struct SE_Text SE_Text;
@@ -243,7 +253,7 @@ typedef struct SE_BufferUse {
 #define SE_STRATEGY_DIRECT 2U  /* one region per buffer */
 
 /* Zero takes the checks from the executor, and there from the setting SE_CHECK;
- * SE_CHECK_NONE overrides both. */
+ * SE_CHECK_NONE, which must stand alone, overrides both. */
 #define SE_CHECK_GUARDS 0x1U /* writes just before or after a buffer */
 #define SE_CHECK_POISON 0x2U /* NaN in new and freed memory; late writes */
 #define SE_CHECK_LEAKS 0x4U  /* buffers still live at close */
@@ -262,9 +272,9 @@ typedef SE_Code (*SE_SourceAllocateFn)(void* user_data, uint64_t size,
 typedef void (*SE_SourceFreeFn)(void* user_data, void* region, uint64_t size);
 
 /* Sees a region after it is obtained, or before it is given back. address is
- * NULL for a device without raw addresses; numa_node is a plain node number, or
+ * NULL for a device without raw addresses; node is a plain NUMA node number, or
  * -1 if the region is bound to none. */
-typedef void (*SE_VisitorFn)(void* user_data, void* address, int32_t numa_node,
+typedef void (*SE_VisitorFn)(void* user_data, void* address, int32_t node,
                              uint64_t size);
 
 /* Asked to free buffers because a request for size bytes is about to fail. It
@@ -365,10 +375,11 @@ typedef struct SE_ExecutorOptions {
   /* "driver:ordinal", or "driver" for ordinal 0. Default: the setting
    * SE_DEVICE, else "host:0". */
   const char* device;
-  /* Any address that stands for the caller; see Runtime_Quiesce. */
+  /* Any address that stands for the caller; see Runtime_Quiesce. All who leave
+   * it NULL count as one client. */
   const void* client;
-  /* The executor's own two allocators; kind is implied. The first one's limit
-   * defaults to the setting SE_MEMORY_LIMIT. */
+  /* The executor's own two allocators; kind may be left 0. The first one's
+   * limit defaults to the setting SE_MEMORY_LIMIT. */
   const SE_AllocatorOptions* device_allocator;
   const SE_AllocatorOptions* pinned_allocator;
   /* A file for the timeline, in Chrome's trace format; executors that name one
@@ -443,6 +454,7 @@ typedef void (*SE_CallbackFn)(void* user_data, SE_Code code,
 /* For parameters only: the driver knows the size, but not the kind. */
 #define SE_ARG_SCALAR_OR_BUFFER 3U
 
+/* Fields that its kind does not name are ignored. */
 typedef struct SE_KernelArg {
   uint32_t kind;   /* SE_ARG_* */
   uint32_t access; /* SE_ACCESS_* */
@@ -508,7 +520,7 @@ typedef struct SE_StreamPoolStats {
 typedef struct SE_ExecutionOptions {
   uint64_t struct_size;
   const char* label;
-  SE_Stream* const* streams; /* borrowed from any pools, on any devices */
+  SE_Stream* const* streams; /* from StreamPool_Borrow, on any devices */
   const SE_DeviceMemoryBase* results;
   uint32_t stream_count;
   uint32_t result_count;
@@ -542,7 +554,9 @@ typedef struct SE_NativeMemory {
 } SE_NativeMemory;
 
 /* The runtime never frees what it imports. The destructor tells the owner that
- * the last handle is gone and the last use has finished. */
+ * the last handle is gone and the last use has finished. If a call fails after
+ * the driver has taken a stream or an event, it too runs on a runtime thread.
+ */
 typedef struct SE_ImportOptions {
   uint64_t struct_size;
   const char* label;
@@ -662,7 +676,8 @@ typedef struct SE_ExecutorApiFn {
 
   /* Waits for the work enqueued so far on all the executor's streams, released
    * ones too, and for the destructors and teardown that are then due. Gives the
-   * failure of the oldest failed stream that is still held or has work left. */
+   * failure of the oldest failed stream that is still held or has work left,
+   * or the loss of the device. */
   SE_Status* (*Executor_SynchronizeAll)(SE_Executor* executor,
                                         uint64_t timeout_ns);
 
@@ -731,13 +746,14 @@ typedef struct SE_ExecutorApiFn {
 
   /* Handle_Release of memory->opaque, for a value that covers its whole buffer.
    * Safe at any time: the memory is reused only after the work that names it
-   * has finished. */
+   * has finished. INVALID_ARGUMENT: any other slice. */
   SE_Status* (*Memory_Free)(const SE_DeviceMemoryBase* memory);
   /* The addresses hold until the buffer is freed and its work has finished. */
   SE_Status* (*Memory_Describe)(const SE_DeviceMemoryBase* memory,
                                 SE_MemoryInfo* info);
   /* Waits for the work enqueued so far that names the buffer, any part of it.
-   * Gives the failure of its latest use, if that stream is still held. */
+   * Gives the failure of the stream that used it last, if that is still held,
+   * and may give that of an earlier one. */
   SE_Status* (*Memory_Synchronize)(const SE_DeviceMemoryBase* memory,
                                    uint64_t timeout_ns);
   SE_Status* (*Memory_SetLabel)(const SE_DeviceMemoryBase* memory,
@@ -759,7 +775,7 @@ typedef struct SE_ExecutorApiFn {
   /* The stream's failure, as far as it is known by now. */
   SE_Status* (*Stream_Status)(SE_Stream* stream);
   /* Sets *done to 1 if all work so far has finished or been skipped, else 0. If
-   * that work failed, gives the failure instead. */
+   * it has, and some of it failed, gives the failure instead. */
   SE_Status* (*Stream_Query)(SE_Stream* stream, uint32_t* done);
   /* Waits for all work so far, and gives its failure if it has one. */
   SE_Status* (*Stream_Synchronize)(SE_Stream* stream, uint64_t timeout_ns);
@@ -775,7 +791,7 @@ typedef struct SE_ExecutorApiFn {
                                                   uint32_t* same);
 
   /* Scratch memory for count elements, from the executor's device allocator, in
-   * the stream's order. Memory_Free finalizes it. It counts towards the profile
+   * the stream's order. Memory_Free frees it. It counts towards the profile
    * of an execution. Waits and fails as Allocator_Allocate. */
   SE_Status* (*Stream_AllocateTemporary)(SE_Stream* stream, uint64_t count,
                                          uint64_t element_size,
@@ -805,13 +821,14 @@ typedef struct SE_ExecutorApiFn {
                                   uint64_t size,
                                   const SE_DeviceMemoryBase* source,
                                   const SE_OpOptions* options);
-  /* Stream_Copy for two slices that must both be on the stream's device. */
+  /* Stream_Copy for two slices that must both be on the stream's device. Unlike
+   * the other copies, it takes the source first. */
   SE_Status* (*Stream_EnqueueOnDeviceSendRecvLocal)(
       SE_Stream* stream, const SE_DeviceMemoryBase* send_buffer,
       const SE_DeviceMemoryBase* recv_buffer, const SE_OpOptions* options);
 
   /* Repeats a pattern of 1, 2 or 4 bytes, which must divide the slice's offset
-   * and size. */
+   * and size. The slice may be pinned, or of any device. */
   SE_Status* (*Stream_Fill)(SE_Stream* stream,
                             const SE_DeviceMemoryBase* destination,
                             const void* pattern, uint32_t pattern_size,
@@ -838,7 +855,8 @@ typedef struct SE_ExecutorApiFn {
 
   /* --- Events, callbacks and timers -------------------------------------- */
 
-  /* An event that was never recorded is complete. */
+  /* An event that was never recorded is complete. It can be recorded on any
+   * device; its callbacks are the executor's client's. */
   SE_Status* (*Event_Create)(SE_Executor* executor, SE_Event** event);
   /* Makes the event stand for the stream's work so far. Waits that were
    * enqueued or begun earlier keep the record that they saw. */
@@ -855,9 +873,9 @@ typedef struct SE_ExecutorApiFn {
   SE_Status* (*Event_AddCallback)(SE_Event* event, SE_CallbackFn callback,
                                   void* user_data, SE_DestructorFn destructor);
 
-  /* A timer measures, on the device's clock, from its latest start to the stop
-   * that follows on the same stream. Starting and stopping are operations.
-   * FAILED_PRECONDITION: a stop without such a start. */
+  /* A timer measures, on the device's clock, from its latest start to its
+   * latest stop, on one stream of any device. Starting and stopping are
+   * operations. FAILED_PRECONDITION: a stop without such a start. */
   SE_Status* (*Timer_Create)(SE_Executor* executor, SE_Timer** timer);
   SE_Status* (*Stream_StartTimer)(SE_Stream* stream, SE_Timer* timer);
   SE_Status* (*Stream_StopTimer)(SE_Stream* stream, SE_Timer* timer);
@@ -893,7 +911,8 @@ typedef struct SE_ExecutorApiFn {
 
   /* Releasing a tracker unregisters all that it holds. */
   SE_Status* (*Tracker_Create)(SE_Tracker** tracker);
-  /* Makes one execution of the work enqueued on some borrowed streams. On
+  /* Makes one execution of the work enqueued on one or more borrowed streams,
+   * none of them listed twice. On
    * success it takes over the caller's count on each stream, and adds one of
    * its own to each result. Ids count from 1 and are never reused. */
   SE_Status* (*Tracker_Register)(SE_Tracker* tracker,
@@ -945,8 +964,9 @@ typedef struct SE_ExecutorApiFn {
                                     uint64_t timeout_ns, SE_Section** section,
                                     void** native_stream);
   /* Makes the foreign work an operation of the stream, failed unless code is
-   * SE_OK, and releases the handle. message may be NULL. Releasing an open
-   * section ends it with SE_OK. */
+   * SE_OK, and releases the handle. An unknown code becomes SE_UNKNOWN.
+   * FAILED_PRECONDITION: it has ended already. message may be NULL. Releasing
+   * an open section ends it with SE_OK. */
   SE_Status* (*Section_End)(SE_Section* section, SE_Code code,
                             const char* message);
 
@@ -960,8 +980,9 @@ typedef struct SE_ExecutorApiFn {
    * the foreign work that came before the first of them. */
   SE_Status* (*Stream_Export)(SE_Stream* stream, void** native_stream,
                               SE_Lease** lease);
-  /* The native event of the latest record. If the record has none, because it
-   * was held back, waits for the work and gives NULL. */
+  /* The native event of the latest record. If there is no record, or it has no
+   * native event because it was held back, waits for the work and gives NULL,
+   * with a lease all the same. */
   SE_Status* (*Event_Export)(SE_Event* event, uint64_t timeout_ns,
                              void** native_event, SE_Lease** lease);
   /* The vendor's context (CUcontext, cl_context); lasts as long as the
@@ -975,6 +996,7 @@ typedef struct SE_ExecutorApiFn {
                               const SE_NativeMemory* native,
                               const SE_ImportOptions* options,
                               SE_DeviceMemoryBase* memory);
+  /* The label becomes the stream's name. */
   SE_Status* (*Stream_Import)(SE_Executor* executor, void* native_stream,
                               const SE_ImportOptions* options,
                               SE_Stream** stream);
@@ -1109,11 +1131,12 @@ struct SE_DriverFn {
   uint32_t concurrency; /* SE_CONCURRENCY_* */
   uint32_t flags;       /* SE_DRIVER_* */
 
-  /* Starts the driver: the first call, made once, when the driver is needed. If
-   * it fails, its message is the reason that users see. */
+  /* Starts the driver: the first call, made when the driver is needed. If it
+   * fails, its message is the reason that users see. It is made once, unless
+   * get_setting ran out of memory in it. */
   SE_Code (*count_devices)(uint32_t* count, SE_Error* error);
-  /* info arrives zeroed; write only what info->struct_size covers. Its strings
-   * are copied before the next call. */
+  /* info arrives zeroed but for struct_size; write only what that covers. Its
+   * strings are copied before the next call. */
   SE_Code (*describe_device)(uint32_t ordinal, SE_DeviceInfo* info,
                              SE_Error* error);
   /* A device is open at most once at a time, however many executors use it. */
@@ -1136,7 +1159,8 @@ struct SE_DriverFn {
                    SE_Error* error);
 
   /* Optional. The table of a group (SE_GROUP_*) or of a vendor's extension
-   * ("vendor.name"), or NULL if this device has none. It need not be open. */
+   * ("vendor.name"), or NULL if this device has none. It need not be open, and
+   * may be asked more than once. */
   const void* (*get_group)(uint32_t ordinal, const char* name);
   /* Optional. */
   SE_Code (*memory_usage)(SE_DriverDevice* device, uint64_t* free_bytes,
@@ -1189,11 +1213,12 @@ typedef struct SE_DriverPeerFn {
 #define SE_GROUP_PINNED "se.pinned"
 typedef struct SE_DriverPinnedFn {
   uint64_t struct_size;
-  /* Optional, as a pair. */
+  /* Optional, as a pair. Imported ranges need not be whole pages, and may
+   * overlap. */
   SE_Code (*pin)(SE_DriverDevice* device, void* address, uint64_t size,
                  SE_Error* error);
   void (*unpin)(SE_DriverDevice* device, void* address, uint64_t size);
-  /* Optional, as a pair. */
+  /* Optional, as a pair. Any alignment will do. */
   SE_Code (*allocate)(SE_DriverDevice* device, uint64_t size, void** address,
                       SE_Error* error);
   void (*deallocate)(SE_DriverDevice* device, void* address, uint64_t size);
@@ -1219,7 +1244,8 @@ typedef struct SE_DriverKernelFn {
                          const void* data, uint64_t size,
                          SE_DriverModule** module, SE_Error* error);
   void (*unload_module)(SE_DriverDevice* device, SE_DriverModule* module);
-  /* info arrives zeroed; its params must last until the kernel is released. */
+  /* info arrives as for describe_device; its params must last until the kernel
+   * is released. */
   SE_Code (*get_kernel)(SE_DriverDevice* device, SE_DriverModule* module,
                         const char* name, SE_DriverKernel** kernel,
                         SE_KernelInfo* info, SE_Error* error);
@@ -1240,7 +1266,9 @@ typedef struct SE_DriverKernelFn {
 
 /* A queue runs its work in order, and starts it without being asked again. No
  * entry here waits for the device. Host functions, and waits for other devices,
- * never enter a queue: the runtime holds later work back instead. */
+ * never enter a queue: the runtime holds later work back instead. After a fault
+ * a queue may run or skip its later work, but its next event must report the
+ * fault. A queue that waits for that event must not wait for ever. */
 #define SE_GROUP_QUEUES "se.queues"
 typedef struct SE_DriverQueueFn {
   uint64_t struct_size;

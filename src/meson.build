@@ -2,11 +2,15 @@ subdir('impl')
 subdir('drivers/host')
 subdir('c_api')
 
+has_fuzzers = (cxx.get_id() == 'clang'
+               and get_option('b_sanitize').contains('address'))
+
 exports_map = meson.current_source_dir() / 'exports.map'
 se_runtime_lib = shared_library('se_runtime',
   impl_sources, c_api_sources,
   include_directories: [public_include, include_directories('.')],
-  cpp_args: '-DSE_RUNTIME_VERSION="@0@"'.format(meson.project_version()),
+  cpp_args: ['-DSE_RUNTIME_VERSION="@0@"'.format(meson.project_version()),
+             has_fuzzers ? '-fsanitize=fuzzer-no-link' : []],
   dependencies: [runtime_absl_dep, shipped_dep, threads_dep, dl_dep],
   link_with: host_driver_lib,
   # Its threads outlive any dlclose, so the library must stay mapped.

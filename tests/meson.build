@@ -2,6 +2,7 @@ subdir('support')
 subdir('drivers')
 
 subdir('runtime')
+subdir('faults')
 subdir('driver')
 subdir('memory')
 subdir('execution')

@@ -19,9 +19,16 @@ absl::Status Executor_Open(const SE_ExecutorOptions* theirs,
       ReadRequest(options.device_allocator, "SE_AllocatorOptions", &device));
   status.Update(
       ReadRequest(options.pinned_allocator, "SE_AllocatorOptions", &pinned));
-  Destructor of_reporter(options.destructor, options.user_data);
-  Destructor of_device(device.destructor, device.user_data);
-  Destructor of_pinned(pinned.destructor, pinned.user_data);
+  const auto take = [&status](SE_DestructorFn function, void* data) {
+    Destructor taken;
+    if (!IfMemoryAllows([&] { taken = Destructor(function, data); })) {
+      status.Update(OutOfHostMemory());
+    }
+    return taken;
+  };
+  Destructor of_reporter = take(options.destructor, options.user_data);
+  Destructor of_device = take(device.destructor, device.user_data);
+  Destructor of_pinned = take(pinned.destructor, pinned.user_data);
   SE_RETURN_IF_ERROR(status);
   SE_RETURN_IF_ERROR(CheckNotNull(out, "executor"));
 

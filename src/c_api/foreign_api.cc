@@ -28,7 +28,8 @@ absl::Status Stream_BeginSection(SE_Stream* handle, const SE_OpOptions* options,
   SE_ASSIGN_OR_RETURN(
       Ref<Section> section,
       Section::Begin(*stream, request, Deadline(timeout_ns), &native));
-  SE_RETURN_IF_ERROR(ExportHandle(std::move(section), out));
+  SE_RETURN_IF_ERROR(ExportHandle(section, out));
+  section->Open();
   *native_stream = native;
   return absl::OkStatus();
 }

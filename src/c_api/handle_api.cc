@@ -22,23 +22,33 @@ struct Text final : RefCounted {
   std::string bytes;
 };
 
-// The status that needs neither memory nor a slot: no handle has generation 0.
-SE_Status* Exhausted() {
+// The two statuses that need neither memory nor a slot: no handle has
+// generation 0.
+SE_Status* NoMemory() {
   return Handle(0, HandleKind::kStatus, 0, 0).As<SE_Status>();
+}
+SE_Status* NoHandle() {
+  return Handle(0, HandleKind::kStatus, 0, 1).As<SE_Status>();
+}
+bool IsStatic(const SE_Status* status) {
+  return status == NoMemory() || status == NoHandle();
 }
 
 SE_Code Status_Code(const SE_Status* handle) {
   if (handle == nullptr) return SE_OK;
-  if (handle == Exhausted()) return SE_RESOURCE_EXHAUSTED;
+  if (IsStatic(handle)) return SE_RESOURCE_EXHAUSTED;
   const Pinned<StatusObject> status(handle);
   return status ? status->code : SE_INVALID_ARGUMENT;
 }
 
 const char* Status_Message(const SE_Status* handle) {
   if (handle == nullptr) return "";
-  if (handle == Exhausted()) {
-    return "a call failed, and the host has no memory or handle left to say "
-           "why";
+  if (handle == NoMemory())
+    return "a call failed, and the host is out of memory";
+  if (handle == NoHandle()) {
+    static_assert(Handle::kMaxSlots == 16777216);
+    return "a call failed, and the limit of 16777216 handles is reached; "
+           "release some";
   }
   const Pinned<StatusObject> status(handle);
   return status ? status->message.c_str()
@@ -46,7 +56,7 @@ const char* Status_Message(const SE_Status* handle) {
 }
 
 ErrorDetails DetailsBehind(const SE_Status* handle) {
-  if (handle == nullptr || handle == Exhausted()) return {};
+  if (handle == nullptr || IsStatic(handle)) return {};
   const Pinned<StatusObject> status(handle);
   return status ? status->details : ErrorDetails{};
 }
@@ -60,8 +70,7 @@ uint64_t Status_Flags(const SE_Status* status) {
 }
 
 void Status_Release(SE_Status* status) {
-  if (status == Exhausted() || Handle(status).kind() != HandleKind::kStatus)
-    return;
+  if (IsStatic(status) || Handle(status).kind() != HandleKind::kStatus) return;
   try {
     HandleTable::Get().Release(Handle(status)).IgnoreError();
   } catch (const std::bad_alloc&) {
@@ -101,25 +110,21 @@ absl::Status Handle_Release(void* handle) {
 }  // namespace
 
 SE_Status* ExportStatus(const char* call, const absl::Status& status) noexcept {
-  SE_Status* handle = Exhausted();
+  SE_Status* handle = NoHandle();
   try {
     auto object = MakeRef<StatusObject>();
     object->code = status.raw_code();
-    object->message = absl::StrCat(call, ": ", status.message());
+    object->message = absl::StrCat(call, ": ", MessageOf(status));
     object->details = DetailsOf(status);
     ExportHandle(std::move(object), &handle).IgnoreError();
   } catch (const std::bad_alloc&) {
-    return Exhausted();
+    return NoMemory();
   }
   return handle;
 }
 
 SE_Status* ExportCaught(const char* call) {
-  try {
-    return ExportStatus(call, CaughtStatus());
-  } catch (const std::bad_alloc&) {
-    return Exhausted();
-  }
+  return ExportStatus(call, CaughtStatus());
 }
 
 absl::Status ExportText(std::string text, SE_Text** out) {

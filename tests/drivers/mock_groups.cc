@@ -293,7 +293,7 @@ void* ExportContext(SE_DriverDevice* device) {
 }
 
 void* ExportQueue(SE_DriverDevice* device, SE_DriverQueue* queue) {
-  Entry call(device, Call::kExportQueue, nullptr, queue);
+  Entry call(device, Call::kExportQueue);  // it puts nothing in the queue
   const auto found = call.Find<Queue>(Object::kQueue, queue);
   return found ? found->native.get() : nullptr;
 }

@@ -12,22 +12,7 @@
 
 #include "runtime/tiers.h"
 
-namespace {
-std::atomic<uint64_t> heap_allocations = 0;
-}  // namespace
-
-// The library's allocations come here too. A sanitizer has its own.
-#if !defined(SE_SANITIZED)
-void* operator new(size_t size) {
-  ++heap_allocations;
-  if (void* block = std::malloc(size)) return block;
-  throw std::bad_alloc();
-}
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, size_t /*size*/) noexcept {
-  std::free(block);
-}
-#endif
+#include "support/system_faults.h"
 
 namespace se::test {
 namespace {
@@ -239,12 +224,12 @@ TEST_F(ProcessTest, TheSteadyStateDoesNotUseTheHeap) {
       }
     }
   };
-  const uint64_t at_start = heap_allocations;
+  const uint64_t at_start = HeapFaults().calls();
   run();
-  const uint64_t when_warm = heap_allocations;
+  const uint64_t when_warm = HeapFaults().calls();
   run();
   // A backlog larger than any before may still grow a list.
-  EXPECT_LT(heap_allocations - when_warm, kRounds / 50U);
+  EXPECT_LT(HeapFaults().calls() - when_warm, kRounds / 50U);
   EXPECT_GT(when_warm, at_start) << "the count does not see the library";
   EXPECT_EQ(failures, 0);
 }

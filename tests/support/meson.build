@@ -14,3 +14,15 @@ test_support_dep = declare_dependency(
   include_directories: include_directories('..'),
   dependencies: [se_c_api_dep, gtest_dep, gmock_dep, threads_dep],
 )
+
+system_faults_dep = declare_dependency(
+  include_directories: include_directories('..'),
+  link_whole: static_library('system_faults', 'system_faults.cc',
+    cpp_args: [
+      '-DSE_REPLACES_MALLOC=@0@'.format(get_option('b_sanitize') == 'none' ? 1 : 0),
+      '-DSE_REPLACES_NEW=@0@'.format(get_option('b_sanitize') == 'thread' ? 0 : 1),
+    ],
+  ),
+  link_args: '-rdynamic',
+  dependencies: dl_dep,
+)

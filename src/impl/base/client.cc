@@ -58,8 +58,8 @@ absl::Status Client::Quiesce(const void* tag, const Deadline& deadline) {
 uint32_t Client::NextThreadNumber() { return ++PerProcess<Clients>().threads; }
 
 absl::Status Client::QuiescedError() {
-  return absl::CancelledError(
-      "the client has quiesced, so its code cannot run");
+  return ForeignError(SE_CANCELLED,
+                      "the client has quiesced, so its code cannot run");
 }
 
 uint32_t Client::VisitsOnOtherThreads() const {

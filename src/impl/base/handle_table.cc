@@ -49,6 +49,13 @@ absl::Status HandleTable::Release(Handle handle) {
   return absl::OkStatus();
 }
 
+absl::Status HandleTable::Explain(Handle handle, HandleKind kind,
+                                  const char* role) const {
+  if (!IsLive(handle, kind)) return slots_.Explain(handle, kind, role);
+  return absl::ResourceExhaustedError(absl::StrCat(
+      role, " is at the limit of ", kPins, " calls in progress on one handle"));
+}
+
 void HandleTable::Clear(Slot& slot, uint64_t word) {
   const auto object =
       Ref<RefCounted>::Adopt(std::exchange(slot.object, nullptr));

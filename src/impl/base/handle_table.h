@@ -59,9 +59,7 @@ class HandleTable {
     if (ABSL_PREDICT_FALSE((word & kCounts) == 0)) Get().Clear(slot, word);
   }
 
-  absl::Status Explain(Handle handle, HandleKind kind, const char* role) const {
-    return slots_.Explain(handle, kind, role);
-  }
+  absl::Status Explain(Handle handle, HandleKind kind, const char* role) const;
 
  private:
   // The top 30 bits of the word are those of the handle.

@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "impl/base/spin.h"
+#include "impl/base/status.h"
 #include "impl/base/thread.h"
 #include "impl/base/worker_pool.h"
 
@@ -91,12 +92,13 @@ class Loop final : private Task {
 
 void ParallelFor(uint64_t count, SE_RangeFn body, void* user_data) {
   if (count == 0) return;
-  WorkerPool& pool = WorkerPool::Shared();
-  if (count == 1 || pool.cores() == 1 || !pool.Start().ok()) {
-    body(user_data, 0, count);
-  } else {
-    Loop(pool, count, body, user_data).RunToEnd();
-  }
+  WorkerPool* pool = nullptr;
+  IfMemoryAllows([&] {
+    WorkerPool& shared = WorkerPool::Shared();
+    if (count > 1 && shared.cores() > 1 && shared.Start().ok()) pool = &shared;
+  });
+  if (pool == nullptr) return body(user_data, 0, count);
+  Loop(*pool, count, body, user_data).RunToEnd();
 }
 
 }  // namespace se::impl

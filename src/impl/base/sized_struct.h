@@ -43,8 +43,10 @@ absl::Status ReadRequest(const T* theirs, const char* type, T* ours) {
   if (theirs == nullptr || theirs->struct_size == sizeof(T)) {
     return absl::OkStatus();
   }
-  SE_RETURN_IF_ERROR(sized_internal::CheckSize(theirs, type));
-  return sized_internal::CheckTailIsZero(theirs, sizeof(T), type);
+  return CatchAll([&] {
+    SE_RETURN_IF_ERROR(sized_internal::CheckSize(theirs, type));
+    return sized_internal::CheckTailIsZero(theirs, sizeof(T), type);
+  });
 }
 
 // Whether WriteOutput will succeed.

@@ -4,6 +4,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "impl/base/clock.h"
+#include "impl/base/process.h"
 
 namespace se::impl {
 
@@ -63,26 +65,58 @@ struct SpinPolicy {
 // From the setting SE_SPIN and the cores, as they were when first asked for.
 const SpinPolicy& CurrentSpinPolicy();
 
-// Polls `done` for the policy's budget, `limit_ns` at most, and returns whether
-// it came true. It soon starts to yield between polls, because the awaited
-// thread may be queued on this very core.
+// Learns whether long spins pay. After each one in vain, it forgoes twice as
+// many as the last time, up to a bound; one success ends that.
+class SpinRecord {
+ public:
+  bool ShouldSpin() {
+    if (to_forgo_ == 0) return true;
+    --to_forgo_;
+    return false;
+  }
+  void NoteSuccess() { penalty_ = 0; }
+  void NoteFailure() {
+    to_forgo_ = penalty_;
+    penalty_ = std::clamp(2 * penalty_, 1U, kMostForgone);
+  }
+
+ private:
+  static constexpr uint32_t kMostForgone = 64;
+  uint32_t penalty_ = 0;
+  uint32_t to_forgo_ = 0;
+};
+
+// Polls `done`, and returns whether it came true: always for a moment, and then
+// for the policy's budget if that has lately paid at this place on this thread.
+// It soon starts to yield between polls, because the awaited thread may be
+// queued on this very core.
 template <typename Done>
 bool SpinUntil(Done done, uint64_t limit_ns = SE_WAIT_FOREVER) {
   constexpr int kPollsPerYield = 64;
   const SpinPolicy& policy = CurrentSpinPolicy();
-  if (policy.budget_ns < limit_ns) limit_ns = policy.budget_ns;
-  if (limit_ns == 0) return done();
-  const int polls = policy.one_core ? 1 : kPollsPerYield;
-  for (uint64_t start = 0;;) {
-    for (int i = 0; i < polls; ++i) {
+  if (limit_ns == 0 || policy.budget_ns == 0) return done();
+  const auto poll = [&] {
+    for (int i = policy.one_core ? 1 : kPollsPerYield; i > 0; --i) {
       if (done()) return true;
       CpuRelax();
     }
-    const uint64_t now = NowNs();
-    if (start == 0) start = now;
-    if (now - start >= limit_ns) return done();
+    return false;
+  };
+  if (poll()) return true;
+
+  struct RecordOfThisPlace : SpinRecord {};
+  SpinRecord& record = PerThread<RecordOfThisPlace>();
+  if (!record.ShouldSpin()) return false;
+  const Deadline end(std::min(limit_ns, policy.budget_ns));
+  do {
     sched_yield();
-  }
+    if (poll()) {
+      record.NoteSuccess();
+      return true;
+    }
+  } while (!end.Expired());
+  if (limit_ns >= policy.budget_ns) record.NoteFailure();
+  return false;
 }
 
 }  // namespace se::impl

@@ -1,6 +1,6 @@
 #include "impl/base/status.h"
 
-#include <cstring>
+#include <algorithm>
 #include <new>
 #include <string>
 
@@ -13,17 +13,15 @@ namespace {
 
 constexpr absl::string_view kDetailsKey = "se.details";
 
-}  // namespace
-
-ErrorDetails DetailsOf(const absl::Status& status) {
-  ErrorDetails details;
-  if (const auto payload = status.GetPayload(kDetailsKey)) {
-    std::memcpy(&details, std::string(*payload).data(), sizeof(details));
-  }
-  return details;
+// A status without a message needs no memory.
+template <typename Make>
+absl::Status OrBare(absl::StatusCode code, Make make) {
+  absl::Status status(code, "");
+  IfMemoryAllows([&] { status = make(); });
+  return status;
 }
 
-absl::Status WithDetails(absl::Status status, ErrorDetails details) {
+absl::Status Attach(absl::Status status, ErrorDetails details) {
   if (details.native_code != 0 || details.flags != 0) {
     const absl::string_view bytes(reinterpret_cast<const char*>(&details),
                                   sizeof(details));
@@ -32,20 +30,54 @@ absl::Status WithDetails(absl::Status status, ErrorDetails details) {
   return status;
 }
 
+}  // namespace
+
+absl::Status OutOfHostMemory() {
+  return OrBare(absl::StatusCode::kResourceExhausted, [] {
+    return absl::ResourceExhaustedError("the host is out of memory");
+  });
+}
+
+ErrorDetails DetailsOf(const absl::Status& status) {
+  ErrorDetails details;
+  if (const auto payload = status.GetPayload(kDetailsKey)) {
+    std::copy(payload->char_begin(), payload->char_end(),
+              reinterpret_cast<char*>(&details));
+  }
+  return details;
+}
+
+absl::Status WithDetails(absl::Status status, ErrorDetails details) {
+  // The same code without its flags would mean something else.
+  return OrBare(absl::StatusCode::kResourceExhausted,
+                [&] { return Attach(std::move(status), details); });
+}
+
 absl::Status Prefix(absl::string_view context, const absl::Status& status) {
-  if (status.ok()) return status;
-  return WithDetails(
-      {status.code(), absl::StrCat(context, ": ", status.message())},
-      DetailsOf(status));
+  absl::Status longer = status;
+  if (status.ok()) return longer;
+  IfMemoryAllows([&] {
+    longer =
+        Attach({status.code(), absl::StrCat(context, ": ", MessageOf(status))},
+               DetailsOf(status));
+  });
+  return longer;
+}
+
+absl::string_view MessageOf(const absl::Status& status) {
+  return status.ok() || !status.message().empty()
+             ? status.message()
+             : "the host is out of memory, even for the cause";
 }
 
 absl::Status ForeignError(SE_Code code, absl::string_view message) {
-  const std::string text =
-      message.empty() ? "no reason given" : Printable(message);
-  if (code <= SE_OK || code > SE_UNAUTHENTICATED) {
-    return absl::UnknownError(absl::StrCat(text, " (code ", code, ")"));
-  }
-  return {static_cast<absl::StatusCode>(code), text};
+  const bool known = code > SE_OK && code <= SE_UNAUTHENTICATED;
+  const auto ours = static_cast<absl::StatusCode>(known ? code : SE_UNKNOWN);
+  return OrBare(ours, [&] {
+    std::string text = message.empty() ? "no reason given" : Printable(message);
+    if (!known) absl::StrAppend(&text, " (code ", code, ")");
+    return absl::Status(ours, text);
+  });
 }
 
 absl::Status CaughtStatus() {
@@ -54,12 +86,14 @@ absl::Status CaughtStatus() {
   try {
     throw;
   } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("the host is out of memory");
+    return OutOfHostMemory();
   } catch (const std::exception& exception) {
-    return absl::UnknownError(
-        absl::StrCat("exception: ", Printable(exception.what())));
+    return OrBare(absl::StatusCode::kUnknown, [&] {
+      return absl::UnknownError(
+          absl::StrCat("exception: ", Printable(exception.what())));
+    });
   } catch (...) {
-    return absl::UnknownError("exception of an unknown type");
+    return ForeignError(SE_UNKNOWN, "exception of an unknown type");
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <new>
 #include <utility>
 
 #include "absl/base/optimization.h"
@@ -38,16 +39,43 @@ struct ErrorDetails {
   uint64_t flags = 0;  // SE_ERROR_*
 };
 
-ErrorDetails DetailsOf(const absl::Status& status);
-absl::Status WithDetails(absl::Status status, ErrorDetails details);
+// For what must not fail: runs `call`, and says whether the host had the
+// memory.
+template <typename Call>
+bool IfMemoryAllows(Call&& call) {
+  try {
+    std::forward<Call>(call)();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
 
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
+// None of the rest fails for lack of memory, so that a failure can always be
+// passed on. They leave words out instead.
+
+absl::Status OutOfHostMemory();
+
+// Never empty for a failure.
+absl::string_view MessageOf(const absl::Status& status);
+ErrorDetails DetailsOf(const absl::Status& status);
+absl::Status WithDetails(absl::Status status, ErrorDetails details);
+
 // "context: message", with the same code and details. OK stays OK.
 absl::Status Prefix(absl::string_view context, const absl::Status& status);
+
+// The same, for a context that `describe` makes only if it is needed.
+template <typename Describe>
+absl::Status Explain(absl::Status status, Describe describe) {
+  if (!status.ok())
+    IfMemoryAllows([&] { status = Prefix(describe(), status); });
+  return status;
+}
 
 // A failure with a code and a message from outside. A code that is not one
 // becomes UNKNOWN, and the message is made printable.
@@ -89,6 +117,15 @@ absl::Status CatchAll(Call&& call) {
   } catch (...) {
     return CaughtStatus();
   }
+}
+
+// For a call that returns nothing, and whose failure must stop nothing.
+template <typename Call>
+void IgnoreFailure(Call&& call) {
+  CatchAll([&] {
+    std::forward<Call>(call)();
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
 }  // namespace se::impl

@@ -16,6 +16,7 @@ WorkerPool& WorkerPool::Shared() { return PerProcess<WorkerPool>(); }
 
 absl::Status WorkerPool::Start() {
   if (staff_ > 0) return absl::OkStatus();
+  CurrentSpinPolicy();  // may allocate, which must not fail on a worker
   const std::lock_guard lock(staff_mutex_);
   if (!has_monitor_) {
     SE_RETURN_IF_ERROR(StartThread("se-monitor", [this] { Monitor(); }));
@@ -194,10 +195,7 @@ void WorkerPool::Monitor() {
     }
     // A thread or memory that cannot be had now is tried again next tick.
     bool hired = false;
-    CatchAll([&] {
-      hired = StaffOnce();
-      return absl::OkStatus();
-    }).IgnoreError();
+    IgnoreFailure([&] { hired = StaffOnce(); });
     tick = hired ? kShortestTick : std::min(2 * tick, kLongestTick);
     SleepFor(tick);
     const std::lock_guard lock(lock_);

@@ -18,8 +18,8 @@
 #include <memory>
 #include <optional>
 #include <set>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"

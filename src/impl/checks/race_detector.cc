@@ -1,13 +1,15 @@
 #include "impl/checks/race_detector.h"
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <mutex>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "impl/base/handle.h"
+#include "impl/base/log.h"
 #include "impl/base/process.h"
 #include "impl/checks/access_history.h"
 #include "impl/checks/happens_before.h"
@@ -41,7 +43,7 @@ class RaceDetector {
 
   Reports Submit(uint64_t executor, const OpView& op,
                  absl::Span<const BufferAccess> accesses, Point enqueued_by) {
-    const std::lock_guard lock(mutex_);
+    const Update update(*this);
     Moment moment = order_.AtOperation(op.stream, op.point.sequence);
     order_.SetOwner(moment, executor, /*guess=*/false);
     if (enqueued_by.timeline) order_.EnqueuedBy(moment, enqueued_by);
@@ -63,7 +65,7 @@ class RaceDetector {
     const Point inside = RunningHostFunction();
     const StreamIdentity stream =
         inside.timeline ? IdentityOf(*inside.timeline) : StreamIdentity();
-    const std::lock_guard lock(mutex_);
+    const Update update(*this);
     if (inside.timeline) {
       actor.moment = order_.InsideHostFunction(stream, inside.sequence);
       order_.SetOwner(actor.moment, executor, /*guess=*/true);
@@ -73,7 +75,7 @@ class RaceDetector {
 
   void Allocate(uint64_t executor, const BufferEvent& event, Point tail) {
     const StreamIdentity stream = IdentityOf(*tail.timeline);
-    const std::lock_guard lock(mutex_);
+    const Update update(*this);
     Actor actor;
     actor.role = Actor::Role::kAllocation;
     actor.moment = order_.AtAllocation(stream, tail.sequence);
@@ -83,7 +85,7 @@ class RaceDetector {
   }
 
   void Free(SE_Buffer* buffer) {
-    const std::lock_guard lock(mutex_);
+    const Update update(*this);
     const auto found = buffers_.find(Handle(buffer).slot());
     if (found != buffers_.end() && found->second.handle == buffer) {
       buffers_.erase(found);
@@ -91,21 +93,41 @@ class RaceDetector {
   }
 
   void Settle(Point point) {
-    const std::lock_guard lock(mutex_);
+    const Update update(*this);
     order_.Settle(point);
   }
 
   std::vector<Point> EndsOf(uint64_t executor) {
-    const std::lock_guard lock(mutex_);
+    const Update update(*this);
     return order_.EndsOf(executor);
   }
 
   void EndTrack(const StreamIdentity& stream) {
-    const std::lock_guard lock(mutex_);
+    const Update update(*this);
     order_.EndTrack(stream);
   }
 
  private:
+  // Holds the lock. A change that ran out of memory may be half made, which
+  // could give false findings; so the past is then forgotten.
+  class Update {
+   public:
+    explicit Update(RaceDetector& detector)
+        : detector_(detector), lock_(detector.mutex_) {}
+    ~Update() {
+      if (std::uncaught_exceptions() == exceptions_) return;
+      detector_.order_ = {};
+      detector_.buffers_.clear();
+      Log(LogLevel::kWarning,
+          "the race detector ran out of memory, and forgets earlier accesses");
+    }
+
+   private:
+    RaceDetector& detector_;
+    const std::lock_guard<std::mutex> lock_;
+    const int exceptions_ = std::uncaught_exceptions();
+  };
+
   struct WatchedBuffer {
     SE_Buffer* handle = nullptr;
     AccessHistory history;

@@ -43,12 +43,7 @@ absl::Status CallGate::RunAlone(CallRef call) {
 void CallGate::Serve() {
   for (;;) {
     requested_.Take();
-    try {
-      result_ = CatchAll(*call_);
-    } catch (const std::bad_alloc&) {
-      // There was no memory even for a message.
-      result_ = absl::ResourceExhaustedError("");
-    }
+    result_ = CatchAll(*call_);
     answered_.Post();
   }
 }

@@ -101,10 +101,11 @@ void Device::GiveBack(const char* entry, Function* function, Args... args) {
 
 absl::Status Device::Failed(const char* entry, const absl::Status& cause) {
   const bool is_lost = (DetailsOf(cause).flags & SE_ERROR_DEVICE_LOST) != 0;
-  absl::Status status = Prefix(
-      is_lost ? absl::StrCat(name(), " was lost in the driver's ", entry)
-              : absl::StrCat("the driver's ", entry, " failed on ", name()),
-      cause);
+  absl::Status status = Explain(cause, [&] {
+    return is_lost
+               ? absl::StrCat(name(), " was lost in the driver's ", entry)
+               : absl::StrCat("the driver's ", entry, " failed on ", name());
+  });
   if (!is_lost) return status;
 
   const std::lock_guard lock(loss_mutex_);

@@ -23,10 +23,16 @@ uint32_t CountCoresForDriver() noexcept {
   }
 }
 
+// The driver was told that a setting is unset, for lack of memory to read it.
+struct MissedSetting {
+  bool happened;
+};
+
 const char* GetSettingForDriver(const char* name) noexcept {
   try {
     return GetSetting(name);
   } catch (const std::bad_alloc&) {
+    PerThread<MissedSetting>().happened = true;
     return nullptr;
   }
 }
@@ -89,18 +95,32 @@ absl::Status Driver::Start() {
   const std::lock_guard lock(start_mutex_);
   if (start_status_) return *start_status_;
 
-  // A shortage of threads may pass, so it is not kept as the driver's fault.
+  // A shortage of threads or memory may pass, so it is not kept as the driver's
+  // fault.
   SE_RETURN_IF_ERROR(gate_->Run([] { return absl::OkStatus(); }));
   if ((table_.flags & SE_DRIVER_FORK_SAFE) == 0) {
     origin_.bound_to_process = &table_;
   }
-  start_status_ = gate_->Run([this] { return ListDevices(); });
+  bool had_memory = true;
+  absl::Status listed = gate_->Run([&] {
+    absl::Status status;
+    bool& missed = PerThread<MissedSetting>().happened = false;
+    had_memory = IfMemoryAllows([&] { status = ListDevices(); }) && !missed;
+    if (missed) device_count_.reset();
+    return status;
+  });
+  const bool is_host = origin_.init == SE_InitDriver;
+  if (!had_memory || (is_host && absl::IsResourceExhausted(listed))) {
+    return OutOfHostMemory();
+  }
+  start_status_ = listed.ok()
+                      ? std::move(listed)
+                      : WithCode(absl::StatusCode::kUnavailable, listed);
   if (start_status_->ok()) {
     Log(LogLevel::kInfo, absl::StrCat("started the driver ", name(),
                                       "; devices: ", devices_.size()));
   } else {
     devices_.clear();
-    start_status_ = WithCode(absl::StatusCode::kUnavailable, *start_status_);
     Log(LogLevel::kWarning,
         absl::StrCat("the driver ", name(),
                      " cannot start: ", start_status_->message()));
@@ -109,9 +129,15 @@ absl::Status Driver::Start() {
 }
 
 absl::Status Driver::ListDevices() {
-  uint32_t count = 0;
-  ErrorBuffer<> error;
-  SE_RETURN_IF_ERROR(error.ToStatus(table_.count_devices(&count, error.get())));
+  if (!device_count_.has_value()) {
+    uint32_t count = 0;
+    ErrorBuffer<> error;
+    SE_RETURN_IF_ERROR(
+        error.ToStatus(table_.count_devices(&count, error.get())));
+    device_count_ = count;
+  }
+  devices_.clear();  // of a try that ran out of memory
+  const uint32_t count = *device_count_;
   if (count > kMaxDevices) {
     return absl::FailedPreconditionError(absl::StrCat(
         "count_devices gave ", count, "; the limit is ", kMaxDevices));

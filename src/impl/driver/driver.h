@@ -89,7 +89,8 @@ class Driver {
 
   std::mutex start_mutex_;
   std::optional<absl::Status> start_status_;
-  std::deque<DeviceRecord> devices_;  // fixed once start_status_ is set
+  std::optional<uint32_t> device_count_;  // count_devices is called only once
+  std::deque<DeviceRecord> devices_;      // fixed once start_status_ is set
 };
 
 }  // namespace se::impl

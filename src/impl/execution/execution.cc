@@ -1,6 +1,7 @@
 #include "impl/execution/execution.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -35,6 +36,10 @@ absl::Status Execution::AddStream(Ref<Stream> stream) {
         absl::StrCat("stream ", Quote(part.name),
                      " is not from a pool; get it from StreamPool_Borrow"));
   }
+  // What may fail comes before the claim.
+  stream->queue().EndOfWork();  // marks foreign work, if there is any
+  ends_.resize(parts_.size() + 1);
+  parts_.reserve(std::bit_ceil(ends_.size()));
   if (!part.loan->Claim()) {
     return absl::InvalidArgumentError(
         absl::StrCat("stream ", Quote(part.name),
@@ -44,7 +49,6 @@ absl::Status Execution::AddStream(Ref<Stream> stream) {
   part.stream = std::move(stream);
   observed_ = observed_ || part.context->observer();
   parts_.push_back(std::move(part));
-  ends_.emplace_back();
   return absl::OkStatus();
 }
 
@@ -52,7 +56,7 @@ absl::Status Execution::AddResult(const SE_DeviceMemoryBase& result) {
   BufferRef checked;
   SE_RETURN_IF_ERROR(checked.Acquire(&result, "result"));
   results_.push_back(result);
-  absl::Status retained = RetainBuffer(result.opaque);
+  absl::Status retained = CatchAll([&] { return RetainBuffer(result.opaque); });
   if (!retained.ok()) results_.pop_back();
   return retained;
 }
@@ -62,7 +66,6 @@ void Execution::Start(uint64_t id) {
   registered_ns_ = NowNs();
   for (size_t i = 0; i < parts_.size(); ++i) {
     const Ref<Stream> stream = std::move(parts_[i].stream);
-    stream->queue().EndOfWork();  // marks foreign work, if there is any
     ends_[i] =
         HeldPoint(parts_[i].loan->profiler().Seal(stream->queue().timeline()));
   }
@@ -75,10 +78,7 @@ void Execution::Start(uint64_t id) {
 
 void Execution::OnAllReached() {
   const auto self = Ref<Execution>::Adopt(this);
-  CatchAll([this] {
-    Announce();
-    return absl::OkStatus();
-  }).IgnoreError();
+  IgnoreFailure([this] { Announce(); });
 }
 
 absl::Status Execution::BlockUntilDone(const Deadline& deadline) {

@@ -27,8 +27,8 @@ namespace se::impl {
 class Execution final : public RefCounted, private WhenAll {
  public:
   static constexpr HandleKind kHandleKind = HandleKind::kExecution;
-  static constexpr uint32_t kMaxStreams = 65536;
-  static constexpr uint32_t kMaxResults = 65536;
+  static constexpr uint32_t kMaxStreams = SE_MAX_EXECUTION_STREAMS;
+  static constexpr uint32_t kMaxResults = SE_MAX_EXECUTION_RESULTS;
 
   explicit Execution(absl::string_view label) : label_(label) {}
   ~Execution() override;

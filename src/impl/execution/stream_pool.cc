@@ -190,7 +190,7 @@ void StreamPool::NoteEnded(PoolLoan& loan) {
   draining_.erase(loan.place_);
   std::vector<Ref<Queue>>& queues = idle_[queue.priority() - SE_PRIORITY_LOW];
   // Without memory for this, the queue is simply dropped.
-  CatchAll([&] {
+  IgnoreFailure([&] {
     // Whether two loans share a queue depends on timing, so a check must take
     // them for two streams.
     if (context_->observer()) {
@@ -199,8 +199,7 @@ void StreamPool::NoteEnded(PoolLoan& loan) {
     if (!queue.timeline().failed() && queues.size() < max_idle_) {
       queues.push_back(std::move(loan.queue_));
     }
-    return absl::OkStatus();
-  }).IgnoreError();
+  });
 }
 
 }  // namespace se::impl

@@ -8,10 +8,13 @@
 namespace se::impl {
 
 uint64_t Tracker::Register(Ref<Execution> execution) {
-  const uint64_t id = ++last_id_;
+  // The entry is made first, as a started execution cannot be taken back.
+  decltype(executions_) made = {{0, execution}};
+  auto entry = made.extract(0);
+  const uint64_t id = entry.key() = ++last_id_;
   execution->Start(id);
   const std::lock_guard lock(mutex_);
-  executions_.emplace_hint(executions_.end(), id, std::move(execution));
+  executions_.insert(executions_.end(), std::move(entry));
   return id;
 }
 

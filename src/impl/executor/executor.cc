@@ -40,7 +40,8 @@ absl::StatusOr<uint32_t> ChooseChecks(uint32_t asked,
                                     SE_CHECK_LEAKS | SE_CHECK_RACES |
                                     SE_CHECK_NONE,
                                 "options.checks"));
-  if ((asked & SE_CHECK_NONE) != 0) return 0U;
+  SE_RETURN_IF_ERROR(CheckNoneStandsAlone(asked));
+  if (asked == SE_CHECK_NONE) return 0U;
   return asked != 0 ? asked : settings.checks;
 }
 
@@ -62,6 +63,12 @@ absl::StatusOr<Ref<Executor>> Executor::Open(
     const SE_ExecutorOptions& options, SE_AllocatorOptions device_allocator,
     SE_AllocatorOptions pinned_allocator) {
   SE_RETURN_IF_ERROR(CheckFlags(options.reserved, 0, "options.reserved"));
+  if (device_allocator.kind != SE_MEMORY_DEVICE ||
+      pinned_allocator.kind > SE_MEMORY_PINNED) {
+    return Invalid("the kinds of device_allocator and pinned_allocator are ",
+                   device_allocator.kind, " and ", pinned_allocator.kind,
+                   "; leave them 0, as they are implied");
+  }
   SE_ASSIGN_OR_RETURN(const Settings settings, ReadSettings());
   SE_ASSIGN_OR_RETURN(const uint32_t checks,
                       ChooseChecks(options.checks, settings));
@@ -84,7 +91,6 @@ absl::StatusOr<Ref<Executor>> Executor::Open(
   memory.default_strategy = settings.strategy;
   memory.default_checks = checks & ~SE_CHECK_RACES;
 
-  device_allocator.kind = SE_MEMORY_DEVICE;
   pinned_allocator.kind = SE_MEMORY_PINNED;
   if (device_allocator.limit == 0)
     device_allocator.limit = settings.memory_limit;

@@ -46,6 +46,7 @@ absl::Status CheckOptions(const SE_AllocatorOptions& options) {
   }
   SE_RETURN_IF_ERROR(CheckFlags(options.checks, kMemoryChecks | SE_CHECK_NONE,
                                 "SE_AllocatorOptions.checks"));
+  SE_RETURN_IF_ERROR(CheckNoneStandsAlone(options.checks));
   SE_RETURN_IF_ERROR(CheckFlags(options.flags, SE_ALLOCATOR_LOCK_PAGES,
                                 "SE_AllocatorOptions.flags"));
   if (options.kind != SE_MEMORY_PINNED &&
@@ -86,6 +87,12 @@ inline bool AllocateFromCache(ThreadCache& cache, uint64_t pool_id,
 
 }  // namespace
 
+absl::Status CheckNoneStandsAlone(uint32_t checks) {
+  return (checks & SE_CHECK_NONE) != 0 && checks != SE_CHECK_NONE
+             ? Invalid("checks has SE_CHECK_NONE together with a check")
+             : absl::OkStatus();
+}
+
 absl::StatusOr<Ref<Allocator>> Allocator::Create(
     const MemoryContext& context, const SE_AllocatorOptions& options) {
   SE_RETURN_IF_ERROR(CheckOptions(options));
@@ -106,7 +113,7 @@ absl::StatusOr<Ref<Allocator>> Allocator::Create(
   return MakeRef<Allocator>(MakeRef<Pool>(context, resolved, source));
 }
 
-Allocator::Allocator(Ref<Pool> pool) : pool_(std::move(pool)) {}
+Allocator::Allocator(Ref<Pool> pool) : pool_(std::move(pool)) { pool_->Open(); }
 
 Allocator::~Allocator() { pool_->Close(); }
 

@@ -37,6 +37,9 @@ struct AllocateRequest {
   MemoryObserver* temporary_observer = nullptr;
 };
 
+// For a set of SE_CHECK_*.
+absl::Status CheckNoneStandsAlone(uint32_t checks);
+
 class Pool;
 
 // References stand for the client's handles and the executor. When the last

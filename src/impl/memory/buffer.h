@@ -56,7 +56,7 @@ class BufferRef {
   // `source [4096, 8192) is outside buffer "weights" (4100 bytes)`.
   absl::Status Acquire(const SE_DeviceMemoryBase* slice, const char* role);
 
-  // Notes that the work up to `point` uses the buffer. Cannot be refused, and
+  // Notes that the work up to `point` uses the buffer. May allocate, and
   // is called under a stream's lock, in the order of each timeline.
   void Stamp(Point point) const;
 

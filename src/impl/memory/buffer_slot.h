@@ -29,7 +29,8 @@ class BufferRef;
 class BufferOwner {
  public:
   // Nothing can name `buffer` any more, and it is the owner's again. Its uses
-  // are those that are not known to have finished. No lock is held.
+  // are those that are not known to have finished. No lock is held. Cannot
+  // fail.
   virtual void Retire(Buffer& buffer) = 0;
   // The client has changed the label. No lock is held.
   virtual void Relabel(const Buffer& /*buffer*/, absl::string_view /*label*/) {}
@@ -108,6 +109,7 @@ class alignas(kCacheLine) Buffer : public SlotBase {
   uint64_t size = 0;    // as requested
   uint64_t allocated_size = 0;
   Block* block = nullptr;  // null if it is empty or imported
+  Buffer* next = nullptr;  // for the owner's lists
 
  private:
   friend BufferRef;

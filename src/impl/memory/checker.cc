@@ -25,7 +25,11 @@ absl::Status Paint(const Extent& extent, uint64_t begin, uint64_t end,
     std::memset(extent.host + begin, pattern, end - begin);
     return absl::OkStatus();
   }
-  const std::vector<uint8_t> chunk(std::min(end - begin, kChunkSize), pattern);
+  std::vector<uint8_t> chunk;
+  if (!IfMemoryAllows(
+          [&] { chunk.assign(std::min(end - begin, kChunkSize), pattern); })) {
+    return OutOfHostMemory();
+  }
   for (uint64_t at = begin; at < end; at += kChunkSize) {
     SE_RETURN_IF_ERROR(extent.device->Write(nullptr, {extent.memory, at},
                                             chunk.data(),
@@ -159,13 +163,16 @@ void Checker::CheckPattern(const Watched& buffer, uint64_t begin, uint64_t end,
                            uint8_t pattern, const char* key, const char* where,
                            Findings& findings) {
   const Layout& layout = buffer.layout;
-  const std::optional<Range> damage =
-      FindDamage(*layout.extent, begin, end, pattern);
-  if (!damage) return;
-  findings.push_back({key, where, buffer.label, layout.buffer_size,
-                      static_cast<int64_t>(damage->begin - layout.buffer_begin),
-                      damage->end - damage->begin});
-  Paint(*layout.extent, damage->begin, damage->end, pattern).IgnoreError();
+  IfMemoryAllows([&] {
+    const std::optional<Range> damage =
+        FindDamage(*layout.extent, begin, end, pattern);
+    if (!damage) return;
+    findings.push_back(
+        {key, where, buffer.label, layout.buffer_size,
+         static_cast<int64_t>(damage->begin - layout.buffer_begin),
+         damage->end - damage->begin});
+    Paint(*layout.extent, damage->begin, damage->end, pattern).IgnoreError();
+  });
 }
 
 void Checker::StopWatchingPoison(const Extent& extent, uint64_t begin,
@@ -181,7 +188,9 @@ void Checker::StopWatchingPoison(const Extent& extent, uint64_t begin,
     Watched& buffer = current->second;
     CheckPoison(buffer, std::max(begin, poison_begin),
                 std::min(end, buffer.poison_end), findings);
-    if (buffer.poison_end > end) freed_.emplace(Key(&extent, end), buffer);
+    if (buffer.poison_end > end) {
+      IfMemoryAllows([&] { freed_.emplace(Key(&extent, end), buffer); });
+    }
     if (poison_begin < begin) {
       buffer.poison_end = begin;
     } else {
@@ -192,10 +201,14 @@ void Checker::StopWatchingPoison(const Extent& extent, uint64_t begin,
 
 uint64_t Checker::Report(const Findings& findings) {
   for (const Finding& finding : findings) {
-    const std::string message = absl::StrCat(
-        finding.size, finding.size == 1 ? " byte" : " bytes", " at offset ",
-        finding.offset, finding.size == 1 ? " was" : " were", " written ",
-        finding.where, " ", DescribeBuffer(finding.label, finding.buffer_size));
+    std::string message;
+    IfMemoryAllows([&] {
+      message = absl::StrCat(
+          finding.size, finding.size == 1 ? " byte" : " bytes", " at offset ",
+          finding.offset, finding.size == 1 ? " was" : " were", " written ",
+          finding.where, " ",
+          DescribeBuffer(finding.label, finding.buffer_size));
+    });
     reporter_.Report({.struct_size = sizeof(SE_Report),
                       .key = finding.key,
                       .message = message.c_str(),

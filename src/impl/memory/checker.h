@@ -18,6 +18,7 @@ namespace se::impl {
 
 // Writes patterns around live buffers and over freed ones, and looks later
 // whether they are intact. Damage is mended, so that it is reported once.
+// Without host memory it checks less; only Arm and Relabel fail for that.
 // Thread-safe. It calls the driver and the client's handler, so hold no lock.
 class Checker {
  public:

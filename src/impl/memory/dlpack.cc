@@ -135,9 +135,9 @@ absl::StatusOr<void*> ExportTensor(Ref<MemoryLease> lease,
   }
   const Device& device = *buffer.location().device;
   if (!buffer.pinned() && device.info().dlpack_device_type == 0) {
-    return absl::UnimplementedError(absl::StrCat(
-        "DLPack has no name for the memory of ", device.name(),
-        "; copy to pinned memory, and export that"));
+    return absl::UnimplementedError(
+        absl::StrCat("DLPack has no name for the memory of ", device.name(),
+                     "; copy to pinned memory, and export that"));
   }
   SE_ASSIGN_OR_RETURN(SE_NativeMemory native, buffer.Native());
   if (device.Has(SE_DEVICE_RAW_ADDRESSES)) {

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -59,16 +58,24 @@ class Import final : public RefCounted, public BufferOwner {
 
   void Retire(Buffer& buffer) override {
     if (context_.observer) {
-      context_.observer->OnFree({buffer.handle().As<SE_Buffer>(), buffer.size,
-                                 buffer.label(), 0, "", 0});
+      IgnoreFailure([&] {
+        context_.observer->OnFree({buffer.handle().As<SE_Buffer>(), buffer.size,
+                                   buffer.label(), 0, "", 0});
+      });
     }
-    const std::vector<Point> uses(buffer.uses().begin(), buffer.uses().end());
-    buffer.Recycle();
-    Reaper::Get().PostAfter(uses, [this] { DropRef(); });
+    retired_ = &buffer;
+    last_chore_.PostAfter(buffer.uses(), ChoreFor<&Import::End>(this));
   }
 
  private:
+  void End() {
+    retired_->Recycle();
+    DropRef();
+  }
+
   const MemoryContext context_;
+  Buffer* retired_ = nullptr;
+  DelayedChore last_chore_;
   Extent extent_;
   Destructor destructor_;
 };

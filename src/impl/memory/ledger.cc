@@ -60,18 +60,20 @@ Placement Ledger::PlaceInNewRegion(const Extent& extent, const Need& need) {
 }
 
 void Ledger::Free(Block* block, absl::Span<const Point> unfinished) {
+  if (block != nullptr && !unfinished.empty()) {
+    pending_.Add(block, unfinished);
+    pending_bytes_ += block->size;
+  }
   --live_count_;
   if (block == nullptr) return;
   in_use_ -= block->size;
-  if (unfinished.empty()) return ReturnToHeap(block);
-  pending_bytes_ += block->size;
-  pending_.Add(block, unfinished);
+  if (unfinished.empty()) ReturnToHeap(block);
 }
 
 void Ledger::Reclaim(size_t max_timelines) {
   pending_.Reclaim(max_timelines, [this](Block* block) {
     if (policy_.checked) {
-      unchecked_.push_back(block);
+      block->next_in_bin = std::exchange(unchecked_, block);
       ++unchecked_count_;
     } else {
       pending_bytes_ -= block->size;

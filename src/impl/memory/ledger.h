@@ -71,15 +71,19 @@ class Ledger {
   bool WouldRaisePeak(uint64_t size) const {
     return in_use_ + size > peak_in_use_;
   }
-  // `block` is null for an empty buffer.
+  // `block` is null for an empty buffer. Without host memory, changes nothing.
   void Free(Block* block, absl::Span<const Point> unfinished);
 
   // --- Pending blocks ---
 
   const PendingBlocks& pending() const { return pending_; }
   void Reclaim(size_t max_timelines = SIZE_MAX);
-  // Blocks whose work has finished; each stays pending until FreeChecked.
-  std::vector<Block*> TakeUnchecked() { return std::exchange(unchecked_, {}); }
+  // A block whose work has finished, or null. It is pending until FreeChecked.
+  Block* TakeUnchecked() {
+    return unchecked_ == nullptr
+               ? nullptr
+               : std::exchange(unchecked_, unchecked_->next_in_bin);
+  }
   void FreeChecked(Block* block);
 
   // --- Regions ---
@@ -96,7 +100,7 @@ class Ledger {
   // Discards idle regions until at most `keep` bytes are reserved.
   void DiscardIdle(uint64_t keep);
   bool NeedsTidying() const {
-    return !discarded_.empty() || !unchecked_.empty();
+    return !discarded_.empty() || unchecked_ != nullptr;
   }
   // They count against the cap until NoteReturned.
   std::list<Region> TakeDiscarded() { return std::exchange(discarded_, {}); }
@@ -150,7 +154,7 @@ class Ledger {
 
   BlockHeap heap_;
   PendingBlocks pending_{heap_};
-  std::vector<Block*> unchecked_;
+  Block* unchecked_ = nullptr;  // linked as in a bin
   std::list<Region> discarded_;
 };
 

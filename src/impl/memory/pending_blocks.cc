@@ -2,18 +2,32 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "impl/base/status.h"
 
 namespace se::impl {
 
 void PendingBlocks::Add(Block* block, absl::Span<const Point> points) {
-  block->state = Block::State::kPending;
+  absl::Cleanup undo = [&] {
+    points_.erase(block);
+    for (const Point& point : points) {
+      by_sequence_.erase({point.timeline, point.sequence, block});
+    }
+  };
   points_[block].assign(points.begin(), points.end());
   for (const Point& point : points) {
     by_sequence_.insert({point.timeline, point.sequence, block});
   }
-  if (points.size() == 1) {
-    by_size_.insert({points[0].timeline, block->size, block});
-  }
+  std::move(undo).Cancel();
+  block->state = Block::State::kPending;
+  if (points.size() == 1) ListBySize(block, points[0].timeline);
+}
+
+// A block that is missing here is merely not reused early.
+void PendingBlocks::ListBySize(Block* block, Timeline* timeline) {
+  IfMemoryAllows([&] { by_size_.insert({timeline, block->size, block}); });
 }
 
 void PendingBlocks::Reclaim(size_t max_timelines,
@@ -44,9 +58,7 @@ void PendingBlocks::Reclaim(size_t max_timelines,
       points.erase(std::find_if(points.begin(), points.end(), [&](Point point) {
         return point.timeline == timeline;
       }));
-      if (points.size() == 1) {
-        by_size_.insert({points[0].timeline, block->size, block});
-      }
+      if (points.size() == 1) ListBySize(block, points[0].timeline);
     }
   }
 }
@@ -88,37 +100,55 @@ Block* PendingBlocks::Merge(Timeline* timeline, uint64_t size,
 
 Block* PendingBlocks::MergeFrom(Block* first, Timeline* timeline, uint64_t size,
                                 uint64_t& absorbed) {
-  Point latest{timeline, 0};
-  // Takes no more than `bytes` of the block; the rest stays as it was.
-  const auto detach = [&](Block* block, uint64_t bytes) {
-    bytes = std::min(bytes, block->size);
+  // First what may fail: the run becomes pending blocks of exactly this size.
+  uint64_t run = 0;
+  for (Block* block = first; run < size; block = block->after) {
+    const uint64_t bytes = std::min(size - run, block->size);
     if (block->free()) {
       heap_.Take(block, bytes, 1);
+      absl::Cleanup undo = [&] { heap_.Free(block); };
+      const Point reached{timeline, 0};
+      Add(block, {&reached, 1});
+      std::move(undo).Cancel();
       absorbed += bytes;
-      return;
+    } else if (bytes < block->size) {
+      Split(block, bytes);
     }
-    Point pending;
-    Take(block, bytes, 1, pending);
-    latest.sequence = std::max(latest.sequence, pending.sequence);
-  };
-  detach(first, size);
+    run += bytes;
+  }
+
+  uint64_t& latest = points_.find(first)->second[0].sequence;
+  auto entry = by_sequence_.extract({timeline, latest, first});
+  by_size_.erase({timeline, first->size, first});
   while (first->size < size) {
-    detach(first->after, size - first->size);
+    latest = std::max(latest, Remove(first->after).sequence);
     heap_.Join(first);
   }
-  Add(first, {&latest, 1});
+  entry.value().key = latest;
+  by_sequence_.insert(std::move(entry));
+  ListBySize(first, timeline);
   return first;
+}
+
+Block* PendingBlocks::Split(Block* block, uint64_t size) {
+  const Point point = points_.find(block)->second[0];
+  const Entry listed{point.timeline, block->size, block};
+  Block* rest = heap_.Split(block, size);
+  absl::Cleanup undo = [&] { heap_.Join(block); };
+  Add(rest, {&point, 1});
+  std::move(undo).Cancel();
+  by_size_.erase(listed);
+  ListBySize(block, point.timeline);
+  return rest;
 }
 
 Block* PendingBlocks::Take(Block* block, uint64_t size, uint64_t alignment,
                            Point& pending) {
-  pending = Remove(block);
   if (const uint64_t padding = block->Padding(alignment)) {
-    Block* front = block;
-    block = heap_.Split(front, padding);
-    Add(front, {&pending, 1});
+    block = Split(block, padding);
   }
-  if (block->size > size) Add(heap_.Split(block, size), {&pending, 1});
+  if (block->size > size) Split(block, size);
+  pending = Remove(block);
   block->state = Block::State::kUsed;
   return block;
 }

@@ -4,7 +4,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <memory_resource>
 #include <set>
 #include <unordered_map>
 #include <vector>
@@ -12,13 +11,15 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
+#include "impl/base/node_cache.h"
 #include "impl/memory/block_heap.h"
 #include "impl/sync/timeline.h"
 
 namespace se::impl {
 
 // Neighbours are not merged as they come, or the earlier one would have to wait
-// for the later one's work. Makes no driver call. Not thread-safe.
+// for the later one's work. Makes no driver call. Running out of host memory
+// leaves it consistent. Not thread-safe.
 class PendingBlocks {
  public:
   explicit PendingBlocks(BlockHeap& heap) : heap_(heap) {}
@@ -57,14 +58,17 @@ class PendingBlocks {
 
   Index::const_iterator NextTimeline(Timeline* timeline) const;
   bool WaitsOnlyFor(const Block* block, const Timeline* timeline) const;
-  // For a block that has one point.
+  // For a block that has one point. Split gives the part beyond `size`.
   Point Remove(Block* block);
+  Block* Split(Block* block, uint64_t size);
+  void ListBySize(Block* block, Timeline* timeline);
   Block* MergeFrom(Block* first, Timeline* timeline, uint64_t size,
                    uint64_t& absorbed);
 
   BlockHeap& heap_;
-  std::unordered_map<const Block*, absl::InlinedVector<Point, 4>> points_;
-  std::pmr::unsynchronized_pool_resource nodes_;
+  NodeCache nodes_;
+  std::pmr::unordered_map<const Block*, absl::InlinedVector<Point, 4>> points_{
+      &nodes_};
   Index by_sequence_{&nodes_};  // every point of every block
   Index by_size_{&nodes_};      // the blocks that have one point left
   Timeline* last_reclaimed_ = nullptr;

@@ -53,7 +53,6 @@ Pool::Pool(MemoryContext context, const SE_AllocatorOptions& options,
                .region_size = std::min(options.region_size, kMaxRegionSize),
                .max_region_size = source.max_size()}) {
   spare_slots_.reserve(kMaxSpareSlots);
-  self_ = Ref<Pool>::Share(this);
 }
 
 // Each job that waited for a pending block held a reference, so none is left.
@@ -70,9 +69,8 @@ void Pool::Own(Destructor destructor) {
 }
 
 void Pool::Close() {
-  if ((checks_ & SE_CHECK_LEAKS) != 0) ReportLeaks();
+  if ((checks_ & SE_CHECK_LEAKS) != 0) IgnoreFailure([this] { ReportLeaks(); });
   Ref<Pool> self;
-  std::vector<Point> unfinished;
   // Its data may own buffers, which would keep the pool alive for good.
   std::shared_ptr<const PressureHook> hook;
   {
@@ -81,11 +79,10 @@ void Pool::Close() {
     CloseCaches();
     ledger_.Close();
     ledger_.Reclaim();
-    unfinished = ledger_.pending().LastPoints();
     ScheduleTidyIfDue();
     if (ledger_.finished()) self = std::move(self_);
   }
-  for (const Point& point : unfinished) TidyAfter({&point, 1});
+  WatchPending();
 }
 
 absl::Status Pool::Allocate(const AllocateRequest& request,
@@ -130,9 +127,11 @@ absl::Status Pool::Allocate(const AllocateRequest& request,
 
   buffer->Publish(request.temporary_observer, memory);
   if (ABSL_PREDICT_FALSE(context_.observer.get() != nullptr)) {
-    context_.observer->OnAllocate(EventOf(memory->opaque, request.size,
-                                          request.label, grant.bytes_in_use),
-                                  request.order);
+    IgnoreFailure([&] {
+      context_.observer->OnAllocate(EventOf(memory->opaque, request.size,
+                                            request.label, grant.bytes_in_use),
+                                    request.order);
+    });
   }
   return absl::OkStatus();
 }
@@ -202,14 +201,18 @@ void Pool::RetireToLedger(Buffer& buffer, bool published) {
 
   // Once the lock is dropped, the slot and the last buffer may both be gone.
   const auto keep_alive = Ref<Pool>::Share(this);
-  const std::vector<Point> unfinished(buffer.uses().begin(),
-                                      buffer.uses().end());
+  const bool finished = buffer.uses().empty();
   const bool observed = published && context_.observer;
-  const std::string label(observed ? buffer.label() : "");
+  std::vector<Point> unfinished;
+  std::string label;
+  const bool copied = IfMemoryAllows([&] {
+    unfinished.assign(buffer.uses().begin(), buffer.uses().end());
+    if (observed) label = std::string(buffer.label());
+  });
   BufferEvent event =
       EventOf(buffer.handle().As<SE_Buffer>(), buffer.size, label, 0);
 
-  if (checker_ != nullptr && buffer.block != nullptr && unfinished.empty()) {
+  if (checker_ != nullptr && buffer.block != nullptr && finished) {
     checker_->Disarm(*buffer.extent, buffer.block->offset);
   }
   Ref<Pool> self;
@@ -218,11 +221,12 @@ void Pool::RetireToLedger(Buffer& buffer, bool published) {
     const std::lock_guard lock(lock_);
     prompt = prompt || !ledger_.KeepsIdle();
     FreeLocked(buffer);
+    if (!copied) FallBehind();
     ScheduleTidyIfDue();
     event.bytes_in_use = ledger_.in_use();
     if (ledger_.finished()) self = std::move(self_);
   }
-  if (observed) context_.observer->OnFree(event);
+  if (observed) IgnoreFailure([&] { context_.observer->OnFree(event); });
   // Otherwise the block can wait until somebody wants it.
   if (prompt && !unfinished.empty()) TidyAfter(unfinished);
 }
@@ -230,8 +234,12 @@ void Pool::RetireToLedger(Buffer& buffer, bool published) {
 void Pool::FreeLocked(Buffer& buffer) {
   const bool finished = buffer.uses().size() == 1 && checker_ == nullptr &&
                         buffer.uses()[0].Reached();
-  ledger_.Free(buffer.block,
-               finished ? absl::Span<const Point>() : buffer.uses());
+  const auto uses = finished ? absl::Span<const Point>() : buffer.uses();
+  if (ABSL_PREDICT_FALSE(
+          !IfMemoryAllows([&] { ledger_.Free(buffer.block, uses); }))) {
+    buffer.next = std::exchange(unbooked_, &buffer);
+    return FallBehind();
+  }
   if (spare_slots_.size() < kMaxSpareSlots && !buffer.worn_out()) {
     spare_slots_.push_back(&buffer);
   } else {
@@ -256,7 +264,8 @@ void Pool::OpenCacheWith(Buffer& buffer) {
   CloseCacheIfOpen(index);  // it is full then
   ThreadCache* cache = caches_[index].load(std::memory_order_relaxed);
   if (cache == nullptr) {
-    cache = &ThreadCache::Create(id_, granule_);
+    IfMemoryAllows([&] { cache = &ThreadCache::Create(id_, granule_); });
+    if (cache == nullptr) return FreeLocked(buffer);
     caches_[index].store(cache, std::memory_order_release);
   }
   cache->OpenWith(buffer);
@@ -280,16 +289,13 @@ void Pool::CloseCaches() {
 void Pool::ScheduleTidyIfDue() {
   if (!ledger_.NeedsTidying() || std::exchange(tidy_scheduled_, true)) return;
   AddRef();
-  Reaper::Get().Post(
-      [](void* data) {
-        const auto pool = Ref<Pool>::Adopt(static_cast<Pool*>(data));
-        {
-          const std::lock_guard lock(pool->lock_);
-          pool->tidy_scheduled_ = false;
-        }
-        pool->Tidy();
-      },
-      this);
+  Reaper::Get().Post(tidy_);
+}
+
+void Pool::FallBehind() {
+  if (std::exchange(behind_, true)) return;
+  AddRef();
+  Reaper::Get().Post(catch_up_);
 }
 
 SE_AllocatorInfo Pool::Info() const {

@@ -36,6 +36,8 @@ class Pool final : public ReapedObject, public BufferOwner {
   ~Pool() override;
 
   void Own(Destructor destructor);
+  // Close must follow.
+  void Open() { self_ = Ref<Pool>::Share(this); }
   // There will be no further allocation. Reports leaks.
   void Close();
 
@@ -93,6 +95,8 @@ class Pool final : public ReapedObject, public BufferOwner {
   void CloseCacheIfOpen(uint32_t index);
   void CloseCaches();
   void ScheduleTidyIfDue();
+  // Leaves to the reaper what there is no host memory for now.
+  void FallBehind();
 
   // pool_growth.cc: regions come and go.
   absl::StatusOr<Grant> GrantUnderPressure(const Need& need,
@@ -112,6 +116,11 @@ class Pool final : public ReapedObject, public BufferOwner {
   // ReclaimAndCheck, then ReturnDiscarded.
   void Tidy();
   void TidyAfter(absl::Span<const Point> points);
+  // Tidies as each timeline's pending blocks finish.
+  void WatchPending();
+  // The reaper's two chores. Each has a reference.
+  void TidyAsScheduled();
+  void CatchUp();
 
   // pool_reports.cc
   absl::Status OutOfMemory(const AllocateRequest& request,
@@ -136,11 +145,15 @@ class Pool final : public ReapedObject, public BufferOwner {
 
   alignas(kCacheLine) SpinLock lock_;  // guards all that follows
   bool tidy_scheduled_ = false;
-  uint64_t open_caches_ = 0;  // a bit for each
+  bool behind_ = false;
+  Buffer* unbooked_ = nullptr;  // freed, but still live in the ledger
+  uint64_t open_caches_ = 0;    // a bit for each
   std::vector<Buffer*> spare_slots_;
   Ledger ledger_;
   std::shared_ptr<const PressureHook> hook_;
   Ref<Pool> self_;
+  Chore tidy_ = ChoreFor<&Pool::TidyAsScheduled>(this);
+  Chore catch_up_ = ChoreFor<&Pool::CatchUp>(this);
 };
 
 }  // namespace se::impl

@@ -183,16 +183,13 @@ uint64_t Pool::Collect() {
 }
 
 uint64_t Pool::ReclaimAndCheck() {
-  std::vector<Block*> unchecked;
-  {
-    const std::lock_guard lock(lock_);
-    ledger_.Reclaim();
-    unchecked = ledger_.TakeUnchecked();
-  }
   uint64_t findings = 0;
-  for (Block* block : unchecked) {
+  std::unique_lock lock(lock_);
+  ledger_.Reclaim();
+  while (Block* block = ledger_.TakeUnchecked()) {
+    lock.unlock();
     findings += checker_->Disarm(block->region->extent, block->offset);
-    const std::lock_guard lock(lock_);
+    lock.lock();
     ledger_.FreeChecked(block);
   }
   return findings;
@@ -229,20 +226,62 @@ void Pool::AwaitReturned(uint64_t total) {
 }
 
 void Pool::TidyAfter(absl::Span<const Point> points) {
-  Reaper::Get().PostAfter(points,
-                          [pool = Ref<Pool>::Share(this)] { pool->Tidy(); });
+  if (IfMemoryAllows([&] {
+        Reaper::Get().PostAfter(
+            points, [pool = Ref<Pool>::Share(this)] { pool->Tidy(); });
+      })) {
+    return;
+  }
+  const std::lock_guard lock(lock_);
+  FallBehind();
+}
+
+void Pool::WatchPending() {
+  std::vector<Point> ends;
+  {
+    const std::lock_guard lock(lock_);
+    if (!IfMemoryAllows([&] { ends = ledger_.pending().LastPoints(); })) {
+      FallBehind();
+    }
+  }
+  for (const Point& end : ends) TidyAfter({&end, 1});
+}
+
+void Pool::TidyAsScheduled() {
+  const auto held = Ref<Pool>::Adopt(this);
+  {
+    const std::lock_guard lock(lock_);
+    tidy_scheduled_ = false;
+  }
+  Tidy();
+}
+
+void Pool::CatchUp() {
+  const auto held = Ref<Pool>::Adopt(this);
+  Ref<Pool> self;
+  {
+    const std::lock_guard lock(lock_);
+    behind_ = false;
+    for (Buffer* buffer = std::exchange(unbooked_, nullptr);
+         buffer != nullptr;) {
+      FreeLocked(*std::exchange(buffer, buffer->next));
+    }
+    if (ledger_.finished()) self = std::move(self_);
+  }
+  WatchPending();
+  Tidy();
 }
 
 void Pool::SetLimit(uint64_t limit) {
   Collect();
-  std::vector<Point> unfinished;
+  bool over = false;
   {
     const std::lock_guard lock(lock_);
     CloseCaches();
     ledger_.SetLimit(limit == 0 ? SE_NO_LIMIT : limit);
-    if (!ledger_.KeepsIdle()) unfinished = ledger_.pending().LastPoints();
+    over = !ledger_.KeepsIdle();
   }
-  for (const Point& point : unfinished) TidyAfter({&point, 1});
+  if (over) WatchPending();
   ReturnDiscarded();
 }
 

@@ -140,14 +140,15 @@ absl::Status Source::AllocateFromUser(Extent& extent,
                                       uint64_t alignment) const {
   // Whole pages are bound and locked, so regions should not share any.
   if (numa_node_ != 0 || locks()) alignment = std::max(alignment, PageSize());
-  SE_RETURN_IF_ERROR(
-      Prefix(absl::StrCat("source_allocate of ", extent.size, " bytes"),
-             client_.Run([&] {
-               ErrorBuffer error;
-               return error.ToStatus(options_.source_allocate(
-                   options_.user_data, extent.size, alignment,
-                   &extent.user_handle, error.get()));
-             })));
+  const absl::Status status = client_.Run([&] {
+    ErrorBuffer error;
+    return error.ToStatus(
+        options_.source_allocate(options_.user_data, extent.size, alignment,
+                                 &extent.user_handle, error.get()));
+  });
+  SE_RETURN_IF_ERROR(Explain(status, [&] {
+    return absl::StrCat("source_allocate of ", extent.size, " bytes");
+  }));
   if (extent.user_handle == nullptr) {
     return absl::InternalError(
         "source_allocate returned success with a null region");
@@ -200,7 +201,9 @@ absl::Status Source::BindLockAndPin(Extent& extent) const {
   if (!pins()) return absl::OkStatus();
   const absl::Status status = device_.Pin(extent.host, extent.size);
   if (!status.ok() && locks()) UnlockPages(extent.host, extent.size);
-  return Prefix(absl::StrCat("cannot pin ", extent.size, " bytes"), status);
+  return Explain(status, [&] {
+    return absl::StrCat("cannot pin ", extent.size, " bytes");
+  });
 }
 
 void Source::Visit(SE_VisitorFn visitor, const Extent& extent) const {

@@ -10,11 +10,13 @@ struct ThreadCache::Spares {
   SpinLock lock;
   std::deque<ThreadCache> all;
   ThreadCache* first = nullptr;
-  std::atomic<uint32_t> threads{0};
 };
 
 uint32_t ThreadCache::NextThreadNumber() {
-  return ++PerProcess<Spares>().threads;
+  struct Threads {
+    std::atomic<uint32_t> count;
+  };
+  return ++AcrossForks<Threads>().count;
 }
 
 ThreadCache& ThreadCache::Create(uint64_t pool_id, uint64_t granule) {

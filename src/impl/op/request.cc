@@ -213,10 +213,11 @@ void OpRequest::WriteLaunchTail(absl::Span<const SE_KernelArg> args,
 
   size_t next_access = first_arg_access_;
   for (const SE_KernelArg& arg : args) {
-    *out = {arg.kind, arg.access, nullptr, nullptr, 0, arg.size};
+    *out = {arg.kind, 0, nullptr, nullptr, 0, arg.size};
     if (arg.kind == SE_ARG_SCALAR) out->data = keep(arg.data, arg.size);
     if (arg.kind == SE_ARG_BUFFER) {
       const BufferRef& buffer = accesses[next_access++].buffer;
+      out->access = arg.access;
       out->size = buffer.size();
       if (out->size != 0) {
         out->memory = buffer.location().place.memory;

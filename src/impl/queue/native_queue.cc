@@ -35,6 +35,7 @@ absl::StatusOr<Ref<NativeQueue>> NativeQueue::Create(QueueOptions options,
 NativeQueue::NativeQueue(QueueOptions options, Poller& poller)
     : Queue(std::move(options), /*polled=*/true),
       poller_(poller),
+      errand_(MakeRef<Poller::Errand>(timeline())),
       handed_(timeline().submitted()),
       marked_(timeline().submitted()),
       retired_(cursor()) {}
@@ -209,31 +210,44 @@ void NativeQueue::MarkProgress() {
       timeline().Interrupt();
       return;
     }
-    marker = MakeRef<Marker>(&device(), false);
-    if (const absl::Status status = Record(*marker); !status.ok()) {
-      NoteIfLost();
-      timeline().Fail(Prefix(absl::StrCat("cannot follow the work of stream ",
-                                          Quote(identity().name)),
-                             status));
-      timeline().MarkFailedAt(sequence);
-      marker = nullptr;
-    }
+    const absl::Status status = CatchAll([&] {
+      auto made = MakeRef<Marker>(&device(), false);
+      SE_RETURN_IF_ERROR(Record(*made));
+      marker = std::move(made);
+      return absl::OkStatus();
+    });
+    if (!status.ok()) LoseTrack(sequence, status);
   }
-  AddMark({.sequence = sequence, .end = std::move(marker), .start = nullptr});
+  if (!AddMark({.sequence = sequence, .end = marker, .start = nullptr})) {
+    LoseTrack(sequence, OutOfHostMemory());
+    timeline().Interrupt();
+  }
 }
 
-void NativeQueue::AddMark(Mark mark) {
+void NativeQueue::LoseTrack(uint64_t sequence, const absl::Status& cause) {
+  NoteIfLost();
+  timeline().Fail(Explain(cause, [this] {
+    return absl::StrCat("cannot follow the work of stream ",
+                        Quote(identity().name));
+  }));
+  timeline().MarkFailedAt(sequence);
+}
+
+bool NativeQueue::AddMark(Mark mark) {
   const uint64_t sequence = mark.sequence;
   {
     const std::lock_guard lock(retire_mutex_);
-    marks_.push_back(std::move(mark));
+    if (!IfMemoryAllows([&] { marks_.push_back(std::move(mark)); })) {
+      return false;
+    }
   }
   marked_ = sequence;
   unmarked_work_ = false;
+  return true;
 }
 
 void NativeQueue::Watch(uint64_t sequence) {
-  poller_.Watch({&timeline(), sequence});
+  poller_.Watch(*errand_, sequence);
 }
 
 void NativeQueue::Poll(uint64_t sequence) {
@@ -264,12 +278,12 @@ bool NativeQueue::HasFinished(Mark& mark) {
     timeline().MarkFailedAt(first);
   } else if (!done.ok()) {
     // The device says only that something since the last mark went wrong.
-    FailAt(*retired_.Peek(), first,
-           first == mark.sequence
-               ? done.status()
-               : Prefix(absl::StrCat("it, or one of the next ",
-                                     mark.sequence - first),
-                        done.status()));
+    const auto range = [&] {
+      return absl::StrCat("it, or one of the next ", mark.sequence - first);
+    };
+    FailAt(
+        *retired_.Peek(), first,
+        first == mark.sequence ? done.status() : Explain(done.status(), range));
   } else if (mark.start) {
     const uint64_t took = mark.end->NanosecondsSince(*mark.start).value_or(0);
     mark.end_ns =

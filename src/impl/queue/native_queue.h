@@ -63,13 +63,16 @@ class NativeQueue final : public Queue {
   Step GiveToDriver(Op& op, Call call);
   absl::Status Record(Marker& marker);
   void MarkProgress();
-  void AddMark(Mark mark);
+  void LoseTrack(uint64_t sequence, const absl::Status& cause);
+  // False without memory; a later mark then covers the same work.
+  bool AddMark(Mark mark);
 
   // The pollers' side. Gives a point of another queue that must be known first.
   Point Retire();
   bool HasFinished(Mark& mark);
 
   Poller& poller_;
+  const Ref<Poller::Errand> errand_;
   SE_DriverQueue* native_ = nullptr;
   Destructor destructor_;
 

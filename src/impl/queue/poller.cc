@@ -1,6 +1,7 @@
 #include "impl/queue/poller.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "impl/base/process.h"
@@ -31,44 +32,62 @@ absl::StatusOr<Poller*> Poller::For(WorkerPool& pool) {
   return poller;
 }
 
-void Poller::Watch(Point point) {
+void Poller::Watch(Errand& errand, uint64_t sequence) {
   {
     const std::lock_guard lock(mutex_);
-    uint64_t& sequence = added_[point.timeline];
-    sequence = std::max(sequence, point.sequence);
+    if (errand.until_ == 0) {
+      errand.AddRef();
+      errand.next_ = std::exchange(added_, &errand);
+    }
+    errand.until_ = std::max(errand.until_, sequence);
+    has_news_ = true;
     if (!std::exchange(parked_, false)) return;
   }
   ++bell_;
   Unpark(&bell_);
 }
 
+bool Poller::Visit(Errand& errand, bool& news) {
+  std::unique_lock lock(mutex_);
+  const Point point{&errand.timeline_, errand.until_};
+  lock.unlock();
+  const uint64_t before = point.timeline->completed();
+  const bool reached = point.Poll();
+  news = news || point.timeline->completed() != before;
+  lock.lock();
+  if (!reached || errand.until_ != point.sequence) return false;
+  errand.until_ = 0;
+  return true;
+}
+
 void Poller::Run() {
-  Points watched;
+  Errand* watched = nullptr;
   for (uint64_t nap = kShortestNap;;) {
     const uint32_t bell = bell_;
     bool news = false;
     {
       const std::lock_guard lock(mutex_);
-      news = !added_.empty();
-      watched.merge(added_);
-      for (const auto& [timeline, sequence] : added_) {
-        watched[timeline] = std::max(watched[timeline], sequence);
+      news = std::exchange(has_news_, false);
+      while (Errand* errand = added_) {
+        added_ = std::exchange(errand->next_, std::exchange(watched, errand));
       }
-      added_.clear();
       // Only a long nap is worth the system call that would cut it short.
-      parked_ = watched.empty() || nap > 10 * kShortestNap;
+      parked_ = watched == nullptr || nap > 10 * kShortestNap;
     }
-    if (watched.empty()) {
+    if (watched == nullptr) {
       Park(bell_, bell, SE_WAIT_FOREVER);
       continue;
     }
-    std::erase_if(watched, [&news](const auto& entry) {
-      const Point point{entry.first, entry.second};
-      const uint64_t before = point.timeline->completed();
-      const bool reached = point.Poll();
-      news = news || point.timeline->completed() != before;
-      return reached;
-    });
+    for (Errand** link = &watched; *link != nullptr;) {
+      Errand* errand = *link;
+      Errand* next = errand->next_;  // Watch may relink one that is over
+      if (Visit(*errand, news)) {
+        *link = next;
+        errand->DropRef();
+      } else {
+        link = &errand->next_;
+      }
+    }
     nap = news ? kShortestNap : std::min(nap + nap / 4, kLongestNap);
     Park(bell_, bell, nap);
   }

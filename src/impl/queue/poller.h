@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <mutex>
 
 #include "absl/status/statusor.h"
@@ -20,17 +19,31 @@ class Poller {
   // There is one for each pool, so that a hung driver holds up no other.
   static absl::StatusOr<Poller*> For(WorkerPool& pool);
 
-  // Polls until `point` is reached. It calls no driver itself.
-  void Watch(Point point);
+  // A queue's place on the poller's list, made ahead so that watching cannot
+  // fail. It may outlive the queue.
+  class Errand final : public RefCounted {
+   public:
+    explicit Errand(Timeline& timeline) : timeline_(timeline) {}
+
+   private:
+    friend Poller;
+    Timeline& timeline_;
+    uint64_t until_ = 0;  // 0 unless it is listed; under the poller's mutex
+    Errand* next_ = nullptr;
+  };
+
+  // Polls until `sequence` is reached. It calls no driver itself.
+  void Watch(Errand& errand, uint64_t sequence);
 
  private:
-  using Points = std::map<Timeline*, uint64_t>;
-
   void Run();
+  // Polls once, and says whether the errand is over, and so off the list.
+  bool Visit(Errand& errand, bool& news);
 
   bool started_ = false;
   std::mutex mutex_;
-  Points added_;
+  Errand* added_ = nullptr;
+  bool has_news_ = false;
   bool parked_ = false;
   std::atomic<uint32_t> bell_{0};
 };

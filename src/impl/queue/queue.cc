@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/log.h"
 #include "impl/base/process.h"
@@ -17,15 +18,6 @@ namespace {
 struct StreamIds {
   std::atomic<uint64_t> last;
 };
-
-// The work goes on whatever becomes of an observer's records.
-template <typename Call>
-void Observe(Call call) {
-  CatchAll([&] {
-    call();
-    return absl::OkStatus();
-  }).IgnoreError();
-}
 
 }  // namespace
 
@@ -48,13 +40,7 @@ Queue::~Queue() {
   { const std::lock_guard lock(hold_lock_); }
   timeline_->DetachSource();
   if (observer() != nullptr)
-    Observe([this] { observer()->OnStreamGone(identity_); });
-}
-
-void Queue::Destroy() {
-  Reaper::Get().Post(
-      [](void* self) { static_cast<Queue*>(self)->RefCounted::Destroy(); },
-      this);
+    IgnoreFailure([this] { observer()->OnStreamGone(identity_); });
 }
 
 void Queue::set_observer(Ref<Observer> observer) {
@@ -86,15 +72,24 @@ absl::Status Queue::WaitForRoom(std::unique_lock<SpinLock>& lock) {
   }
 }
 
+// Some buffers already wait for this point, so something has to reach it.
+absl::Status Queue::Withdraw(Op& op, std::unique_lock<SpinLock>& lock) {
+  const uint64_t sequence = timeline_->submitted() + 1;
+  op.Init(MarkerOp{}, 0, {}, "");
+  if (observer() != nullptr) TellSubmit(op, sequence, OpRequest());
+  Publish(sequence, Op::SizeFor<MarkerOp>(0, false, 0), lock);
+  return OutOfHostMemory();
+}
+
 void Queue::TellSubmit(Op& op, uint64_t sequence, const OpRequest& request) {
-  Observe([&] {
+  IgnoreFailure([&] {
     observer()->OnSubmit(op.View(identity_, sequence), request.accesses);
   });
 }
 
 void Queue::TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
                        uint64_t end_ns) {
-  Observe([&] {
+  IgnoreFailure([&] {
     observer()->OnFinish(
         op.View(identity_, sequence),
         {ran, timeline_->StatusAt(sequence).ok(), start_ns, end_ns});
@@ -103,6 +98,11 @@ void Queue::TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
 
 void Queue::Abort(const absl::Status& status) {
   timeline_->Fail(status);
+  const absl::Cleanup end_wait = [this] {
+    const std::lock_guard lock(hold_lock_);
+    Timeline* const awaited = std::exchange(held_for_, {}).timeline;
+    if (awaited != nullptr && awaited->RemoveWaiter(*this)) pool().Post(*this);
+  };
   // The failure shows from the first operation that is skipped, and an idle
   // queue has none.
   if (timeline_->StatusAt(timeline_->submitted()).ok()) {
@@ -110,9 +110,6 @@ void Queue::Abort(const absl::Status& status) {
     request.label = "abort";
     Submit(request, MarkerOp{}, nullptr, Bound::kIgnore).IgnoreError();
   }
-  const std::lock_guard lock(hold_lock_);
-  Timeline* const awaited = std::exchange(held_for_, {}).timeline;
-  if (awaited != nullptr && awaited->RemoveWaiter(*this)) pool().Post(*this);
 }
 
 Point Queue::MarkForeignWork() {
@@ -126,18 +123,20 @@ Point Queue::MarkForeignWork() {
 
 void Queue::NoteLoss() {
   if (timeline_->failed()) return;
-  std::string context = absl::StrCat(device().name(), " is lost");
-  if (const std::string oldest = DescribeOldest(); !oldest.empty()) {
-    absl::StrAppend(&context, ", with ",
-                    timeline_->submitted() - timeline_->completed(),
-                    " operations unfinished, from ", oldest);
-  }
-  timeline_->Fail(Prefix(context, device().LossStatus()));
+  timeline_->Fail(Explain(device().LossStatus(), [this] {
+    std::string context = absl::StrCat(device().name(), " is lost");
+    if (const std::string oldest = DescribeOldest(); !oldest.empty()) {
+      absl::StrAppend(&context, ", with ",
+                      timeline_->submitted() - timeline_->completed(),
+                      " operations unfinished, from ", oldest);
+    }
+    return context;
+  }));
 }
 
 void Queue::FailAsLost() {
   NoteLoss();
-  Abort(timeline_->status());
+  IfMemoryAllows([this] { Abort(timeline_->status()); });
   timeline_->Interrupt();
 }
 
@@ -191,8 +190,9 @@ bool Queue::TryHoldFor(Point point, bool gives_up) {
 void Queue::OnReached() { Worker::PostOrHandOff(pool(), *this); }
 
 void Queue::FailAt(Op& op, uint64_t sequence, const absl::Status& status) {
-  const absl::Status failure = Prefix(
-      absl::StrCat(Describe(op.View(identity_, sequence)), " failed"), status);
+  const absl::Status failure = Explain(status, [&] {
+    return absl::StrCat(Describe(op.View(identity_, sequence)), " failed");
+  });
   if (timeline_->Fail(failure)) Log(LogLevel::kError, failure.message());
   timeline_->MarkFailedAt(sequence);
 }
@@ -217,7 +217,8 @@ void Queue::RunHere(Op& op, Worker& worker) {
       FailAt(op, cursor_.sequence(), status);
   } catch (...) {
     // The next owner finds the queue failed, and finishes this as skipped.
-    FailAt(op, cursor_.sequence(), absl::CancelledError("it ended its thread"));
+    FailAt(op, cursor_.sequence(),
+           ForeignError(SE_CANCELLED, "it ended its thread"));
     pool().Post(*this);
     throw;
   }

@@ -19,6 +19,7 @@
 #include "impl/op/op.h"
 #include "impl/op/request.h"
 #include "impl/queue/op_log.h"
+#include "impl/sync/reaper.h"
 #include "impl/sync/timeline.h"
 
 namespace se::impl {
@@ -99,7 +100,8 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   WorkerPool& pool() const { return options_.pool; }
   bool wants_times() const { return wants_times_; }
 
-  // The calling thread has become the owner.
+  // The calling thread has become the owner. Nothing that an owner does may
+  // fail for lack of memory.
   virtual void OnActivated() = 0;
   // Makes the owner look again before it lets the queue go idle, or activates.
   void Nudge();
@@ -143,9 +145,23 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   OpLog::Cursor& cursor() { return cursor_; }
 
  private:
-  void Destroy() final;
+  void Destroy() final { Reaper::Get().Post(teardown_); }
+  void Delete() { RefCounted::Destroy(); }
   void OnReached() final;
   absl::Status WaitForRoom(std::unique_lock<SpinLock>& lock);
+  // Both unlock.
+  void Publish(uint64_t sequence, size_t size,
+               std::unique_lock<SpinLock>& lock) {
+    timeline_->set_submitted(sequence);
+    log_.Publish(size);
+    const bool activate = !std::exchange(active_, true);
+    lock.unlock();
+    if (activate) {
+      AddRef();
+      OnActivated();
+    }
+  }
+  absl::Status Withdraw(Op& op, std::unique_lock<SpinLock>& lock);
   void TellSubmit(Op& op, uint64_t sequence, const OpRequest& request);
   void TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
                   uint64_t end_ns);
@@ -158,6 +174,7 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   std::atomic<bool> has_foreign_work_{false};
   const Ref<Timeline> timeline_;
   StreamIdentity identity_;
+  Chore teardown_ = ChoreFor<&Queue::Delete>(this);
 
   // The submitters' line.
   alignas(kCacheLine) SpinLock lock_;
@@ -185,25 +202,22 @@ absl::Status Queue::Submit(OpRequest& request, Payload payload, Point* point,
   }
   const Point at{timeline_.get(), timeline_->submitted() + 1};
   Op& op = log_.Reserve(size);
+  const bool stamped = request.accesses.empty() || IfMemoryAllows([&] {
+                         for (const BufferAccess& access : request.accesses)
+                           access.buffer.Stamp(at);
+                       });
+  if (ABSL_PREDICT_FALSE(!stamped)) return Withdraw(op, lock);
   tail(op.Init(std::move(payload), tail.size,
                std::move(request.destructor).Accept(options_.client),
                request.label),
        op.tail<Payload>());
-  for (const BufferAccess& access : request.accesses) access.buffer.Stamp(at);
   Observer* const watcher = observer();
-  if (ABSL_PREDICT_FALSE(watcher != nullptr))
+  if (ABSL_PREDICT_FALSE(watcher != nullptr)) {
     TellSubmit(op, at.sequence, request);
-  timeline_->set_submitted(at.sequence);
-  log_.Publish(size);
-  const bool activate = !std::exchange(active_, true);
-  lock.unlock();
-
-  if (activate) {
-    AddRef();
-    OnActivated();
   }
+  Publish(at.sequence, size, lock);
   if (ABSL_PREDICT_FALSE(watcher != nullptr) && !request.accesses.empty()) {
-    watcher->AfterSubmit();
+    IgnoreFailure([watcher] { watcher->AfterSubmit(); });
   }
   if (point != nullptr) *point = at;
   return absl::OkStatus();

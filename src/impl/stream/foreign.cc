@@ -1,5 +1,6 @@
 #include "impl/stream/foreign.h"
 
+#include <new>
 #include <utility>
 
 #include "impl/base/sized_struct.h"
@@ -33,17 +34,25 @@ Section::Section(Stream& stream, OpRequest& request)
   request_->label = label_;
 }
 
-Section::~Section() {
-  CatchAll([this] { return End(absl::OkStatus()); }).IgnoreError();
+void Section::EndAndDelete() {
+  if (!ended_ && !End(absl::OkStatus()).ok()) throw std::bad_alloc();
+  RefCounted::Destroy();
 }
 
 absl::Status Section::End(absl::Status outcome) {
   if (ended_.exchange(true)) {
     return absl::FailedPreconditionError("the section has already ended");
   }
-  absl::Status status = stream_->queue().Submit(
-      *request_, SectionOp{std::move(outcome)}, nullptr, Queue::Bound::kIgnore);
-  request_.reset();
+  // Only a lack of memory can refuse it, and then it stays open.
+  absl::Status status = CatchAll([&] {
+    return stream_->queue().Submit(*request_, SectionOp{std::move(outcome)},
+                                   nullptr, Queue::Bound::kIgnore);
+  });
+  if (status.ok()) {
+    request_.reset();
+  } else {
+    ended_ = false;
+  }
   return status;
 }
 
@@ -55,6 +64,7 @@ absl::StatusOr<Ref<Event>> ImportEvent(StreamContext& context, void* native,
   SE_ASSIGN_OR_RETURN(SE_DriverEvent * handle,
                       context.device().ImportEvent(native));
   imported->set_native(handle);
+  imported->Own(std::move(destructor).Accept(context.client()));
 
   // A stream of its own waits for the foreign event, which gives it a point,
   // and fixes its meaning should the owner record it again.
@@ -71,7 +81,6 @@ absl::StatusOr<Ref<Event>> ImportEvent(StreamContext& context, void* native,
 
   auto event = MakeRef<Event>(context.client(), context.pool(), imported);
   event->Set(point, std::move(marker));
-  imported->Own(std::move(destructor).Accept(context.client()));
   return event;
 }
 

@@ -22,24 +22,28 @@ class Section final : public RefCounted {
  public:
   static constexpr HandleKind kHandleKind = HandleKind::kSection;
 
-  // Takes what `request` holds only on success.
+  // Open must follow; without it, the section counts as refused.
   static absl::StatusOr<Ref<Section>> Begin(Stream& stream, OpRequest& request,
                                             const Deadline& deadline,
                                             void** native_stream);
 
   Section(Stream& stream, OpRequest& request);
-  ~Section() override;
 
+  void Open() { ended_ = false; }
   absl::Status End(absl::Status outcome);
 
  private:
+  void Destroy() override { Reaper::Get().DoOrPost(teardown_); }
+  void EndAndDelete();
+
   const Ref<Stream> stream_;
   const std::string label_;
   std::optional<OpRequest> request_;
-  std::atomic<bool> ended_{false};
+  std::atomic<bool> ended_{true};
+  Chore teardown_ = ChoreFor<&Section::EndAndDelete>(this);
 };
 
-// Takes `destructor` only on success.
+// Takes `destructor` once the driver has the event.
 absl::StatusOr<Ref<Event>> ImportEvent(StreamContext& context, void* native,
                                        absl::string_view label,
                                        Destructor& destructor);

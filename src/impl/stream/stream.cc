@@ -81,9 +81,9 @@ absl::StatusOr<Ref<Stream>> Stream::Import(StreamContext& context, void* native,
   prepared.name = std::string(name);
   SE_ASSIGN_OR_RETURN(const Ref<NativeQueue> queue,
                       NativeQueue::Create(std::move(prepared), native));
+  queue->Own(std::move(destructor).Accept(context.client()));
   auto stream = MakeRef<Stream>(Ref<StreamContext>::Share(&context), queue);
   queue->set_has_foreign_work(true);
-  queue->Own(std::move(destructor).Accept(context.client()));
   return stream;
 }
 
@@ -95,10 +95,11 @@ Stream::Stream(Ref<StreamContext> context, Ref<Queue> queue,
   context_->List(*queue_);
 }
 
-Stream::~Stream() {
+void Stream::UnlistAndDelete() {
   queue_->EndOfWork();  // so that teardown waits for foreign work too
   queue_->set_has_foreign_work(false);
   context_->Unlist(*queue_);
+  RefCounted::Destroy();
 }
 
 Point Stream::MarkNatively(Ref<Marker>* marker) {

@@ -33,7 +33,7 @@ class Stream final : public RefCounted {
   static absl::StatusOr<Ref<Queue>> CreateQueue(
       StreamContext& context, const SE_StreamOptions& options);
 
-  // Wraps a foreign native stream. Takes `destructor` only on success.
+  // Wraps a foreign native stream. Takes `destructor` once the driver has it.
   static absl::StatusOr<Ref<Stream>> Import(StreamContext& context,
                                             void* native,
                                             absl::string_view name,
@@ -42,7 +42,6 @@ class Stream final : public RefCounted {
   // A queue has one Stream at a time.
   Stream(Ref<StreamContext> context, Ref<Queue> queue,
          std::unique_ptr<Loan> loan = nullptr);
-  ~Stream() override;
 
   StreamContext& context() const { return *context_; }
   Queue& queue() const { return *queue_; }
@@ -82,6 +81,8 @@ class Stream final : public RefCounted {
   absl::StatusOr<void*> Export();
 
  private:
+  void Destroy() override { Reaper::Get().DoOrPost(teardown_); }
+  void UnlistAndDelete();
   Point MarkNatively(Ref<Marker>* marker);
   template <typename Poll>
   auto PollEnd(Poll poll);
@@ -95,6 +96,7 @@ class Stream final : public RefCounted {
   Ref<Marker> last_marker_;
   uint64_t last_marker_at_ = 0;
   std::atomic<uint64_t> query_marker_{0};
+  Chore teardown_ = ChoreFor<&Stream::UnlistAndDelete>(this);
 };
 
 }  // namespace se::impl

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "impl/sync/wait.h"
 
 namespace se::impl {
@@ -39,54 +40,60 @@ void StreamContext::List(Queue& queue) {
 }
 
 void StreamContext::Unlist(Queue& queue) {
-  const uint64_t id = queue.identity().id;
-  {
-    const std::lock_guard lock(mutex_);
-    --queues_[id].streams;
-  }
-  StrikeOffIfUnused(id);
+  std::unique_lock lock(mutex_);
+  Listing& listing = queues_.at(queue.identity().id);
+  --listing.streams;
+  StrikeOffIfUnused(listing, lock);
 }
 
-void StreamContext::StrikeOffIfUnused(uint64_t id) {
-  std::unique_lock lock(mutex_);
-  const auto found = queues_.find(id);
-  if (found == queues_.end()) return;
-  Listing& listing = found->second;
-  if (listing.streams > 0 || listing.visitors > 0) return;
-  const Point end = listing.queue->timeline().tail();
-  if (end.Reached()) {
-    queues_.erase(found);
-    return;
+void StreamContext::StrikeOffIfUnused(Listing& listing,
+                                      std::unique_lock<std::mutex>& lock) {
+  if (listing.streams > 0 || listing.visitors > 0 || listing.retrying) {
+    return lock.unlock();
   }
-  if (std::exchange(listing.retry_at, end.sequence) == end.sequence) return;
+  listing.end = listing.queue->timeline().tail();
+  if (listing.end.Reached()) {
+    queues_.erase(listing.queue->identity().id);
+    return lock.unlock();
+  }
+  listing.retrying = Ref<StreamContext>::Share(this);
   lock.unlock();
-  Reaper::Get().PostAfter({end}, [self = Ref<StreamContext>::Share(this), id] {
-    self->StrikeOffIfUnused(id);
-  });
+  listing.retry.PostAfter({&listing.end, 1},
+                          ChoreFor<&Listing::Retry>(&listing));
+}
+
+void StreamContext::Listing::Retry() {
+  const Ref<StreamContext> context = retrying;
+  std::unique_lock lock(context->mutex_);
+  retrying = nullptr;
+  context->StrikeOffIfUnused(*this, lock);
 }
 
 template <typename Visit>
 void StreamContext::ForEachQueue(Visit visit) {
-  std::vector<std::pair<Ref<Queue>, bool>> queues;
-  {
-    const std::lock_guard lock(mutex_);
-    queues.reserve(queues_.size());
-    for (auto& [id, listing] : queues_) {
-      queues.emplace_back(listing.queue, listing.streams > 0);
-      ++listing.visitors;
-    }
-  }
-  for (const auto& [queue, held] : queues) {
-    visit(*queue, held || !queue->timeline().tail().Reached());
-    const uint64_t id = queue->identity().id;
-    std::unique_lock lock(mutex_);
-    --queues_[id].visitors;
+  std::unique_lock lock(mutex_);
+  const uint64_t last = queues_.empty() ? 0 : queues_.rbegin()->first;
+  for (uint64_t id = 0;; lock.lock()) {
+    const auto next = queues_.upper_bound(id);
+    if (next == queues_.end() || next->first > last) return;
+    id = next->first;
+    Listing& listing = next->second;
+    Queue& queue = *listing.queue;
+    const bool held = listing.streams > 0;
+    ++listing.visitors;
     lock.unlock();
-    StrikeOffIfUnused(id);
+    const absl::Cleanup leave = [&] {
+      lock.lock();
+      --listing.visitors;
+      StrikeOffIfUnused(listing, lock);
+    };
+    visit(queue, held || !queue.timeline().tail().Reached());
   }
 }
 
 absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
+  std::vector<Point> observed_ends;
+  if (observer_) observer_->ListEnds(observed_ends);
   std::vector<std::pair<HeldPoint, bool>> ends;
   ForEachQueue([&ends](Queue& queue, bool in_use) {
     ends.emplace_back(HeldPoint(queue.EndOfWork()), in_use);
@@ -101,6 +108,9 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
     if (in_use) outcome.Update(status);
     // The flush must see what they post.
     end.point().timeline->AwaitWaitersFired();
+  }
+  for (const Point& end : observed_ends) {
+    if (end.Reached()) observer_->OnHostSync(end);
   }
   SE_RETURN_IF_ERROR(Reaper::Get().Flush(deadline));
   outcome.Update(device_->LossStatus());

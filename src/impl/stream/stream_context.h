@@ -42,15 +42,20 @@ class StreamContext final : public ReapedObject, private Task {
 
  private:
   struct Listing {
+    void Retry();
+
     Ref<Queue> queue;
     int streams = 0;  // a pool may lend it again before it is struck off
     int visitors = 0;
-    uint64_t retry_at = 0;  // the point that a later try is waiting for
+    // While a later try waits for `end`, it keeps the context alive.
+    Ref<StreamContext> retrying;
+    Point end;
+    DelayedChore retry;
   };
 
   void Destroy() override;
-  // Tries again later if the queue has work left.
-  void StrikeOffIfUnused(uint64_t id);
+  // Tries again later if the queue has work left. Unlocks.
+  void StrikeOffIfUnused(Listing& listing, std::unique_lock<std::mutex>& lock);
   // Calls visit(queue, whether it is held or has work left), outside the lock.
   // The queue stays listed for what that submits.
   template <typename Visit>

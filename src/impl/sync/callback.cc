@@ -1,6 +1,7 @@
 #include "impl/sync/callback.h"
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <string>
 
@@ -45,9 +46,18 @@ class Callback final : public WhenAll, public Recycled<Callback>, private Task {
   }
 
   void Call(const absl::Status& status) {
-    std::string message(status.message());
+    // The callback runs even if there is no memory for the whole message.
+    const absl::string_view text = MessageOf(status);
+    std::array<char, 1024> start;
+    start[text.copy(start.data(), start.size() - 1)] = '\0';
+    std::string whole;
+    if (text.size() >= start.size()) {
+      IfMemoryAllows([&] { whole = std::string(text); });
+    }
     const ErrorDetails details = DetailsOf(status);
-    const SE_Error error{sizeof(SE_Error), message.data(), message.size() + 1,
+    const SE_Error error{sizeof(SE_Error),
+                         whole.empty() ? start.data() : whole.data(),
+                         std::max(start.size(), whole.size() + 1),
                          details.native_code, details.flags};
     function_(user_data_, status.raw_code(), &error);
   }

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <memory>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/text.h"
 #include "impl/base/thread.h"
-#include "impl/sync/when_all.h"
 
 namespace se::impl {
 namespace {
@@ -16,29 +16,20 @@ struct ReaperThread {
   bool is_this;
 };
 
-class DelayedJob final : public WhenAll {
- public:
-  DelayedJob(absl::Span<const Point> points, std::function<void()> job)
-      : points_(points.begin(), points.end()), job_(std::move(job)) {}
-
- private:
-  size_t PointCount() const override { return points_.size(); }
-  Point PointAt(size_t index) const override { return points_[index]; }
-  void OnAllReached() override {
-    Reaper::Get().Post(
-        [](void* self) {
-          std::unique_ptr<DelayedJob>(static_cast<DelayedJob*>(self))->job_();
-        },
-        this);
+struct DelayedJob final : DelayedChore {
+  void RunAndDelete() {
+    job();
+    const std::unique_ptr<DelayedJob> self(this);
   }
 
-  const absl::InlinedVector<Point, 2> points_;
-  const std::function<void()> job_;
+  absl::InlinedVector<Point, 2> points;
+  std::function<void()> job;
 };
 
 }  // namespace
 
 absl::Status Reaper::Start() {
+  CurrentSpinPolicy();  // may allocate, which must not fail in a chore
   const std::lock_guard lock(start_mutex_);
   if (started_) return absl::OkStatus();
   SE_RETURN_IF_ERROR(StartThread("se-reaper", [this] { Run(); }));
@@ -46,10 +37,12 @@ absl::Status Reaper::Start() {
   return absl::OkStatus();
 }
 
-void Reaper::Post(SE_DestructorFn function, void* data, Client* client) {
+void Reaper::Post(Chore& chore) {
   {
     const std::lock_guard lock(lock_);
-    posted_.push_back({function, data, client});
+    chore.next = nullptr;
+    (first_ == nullptr ? first_ : last_->next) = &chore;
+    last_ = &chore;
     ++posted_count_;
     if (PerThread<ReaperThread>().is_this) last_follow_up_ = posted_count_;
     if (!std::exchange(parked_, false)) return;
@@ -57,17 +50,18 @@ void Reaper::Post(SE_DestructorFn function, void* data, Client* client) {
   Ring();
 }
 
-void Reaper::Drop(Ref<RefCounted> object) {
-  if (!object) return;
-  Post([](void* held) { static_cast<RefCounted*>(held)->DropRef(); },
-       object.Detach());
+void Reaper::DoOrPost(Chore& chore) {
+  if (!IfMemoryAllows([&chore] { chore.function(chore.data); })) Post(chore);
 }
-
-void Reaper::Post(std::function<void()> job) { PostAfter({}, std::move(job)); }
 
 void Reaper::PostAfter(absl::Span<const Point> points,
                        std::function<void()> job) {
-  std::make_unique<DelayedJob>(points, std::move(job)).release()->Begin();
+  auto made = std::make_unique<DelayedJob>();
+  made->points.assign(points.begin(), points.end());
+  made->job = std::move(job);
+  DelayedJob* delayed = made.release();
+  delayed->PostAfter(delayed->points,
+                     ChoreFor<&DelayedJob::RunAndDelete>(delayed));
 }
 
 absl::Status Reaper::Flush(const Deadline& deadline) {
@@ -107,7 +101,7 @@ void Reaper::Ring() {
 }
 
 void Reaper::Run() {
-  // While jobs keep coming it naps unannounced, so that posting one costs no
+  // While chores keep coming it naps unannounced, so that posting one costs no
   // system call.
   constexpr uint64_t kNapNs = 200 * kMicrosecond;
   PerThread<ReaperThread>().is_this = true;
@@ -118,8 +112,8 @@ void Reaper::Run() {
       bool idle = false;
       {
         const std::lock_guard lock(lock_);
-        batch_.swap(posted_);
-        idle = parked_ = batch_.empty();
+        batch_ = std::exchange(first_, nullptr);
+        idle = parked_ = batch_ == nullptr;
       }
       RunBatch();
       Park(bell_, bell, idle ? SE_WAIT_FOREVER : kNapNs);
@@ -134,37 +128,30 @@ void Reaper::Run() {
 }
 
 void Reaper::RunBatch() {
-  while (next_in_batch_ < batch_.size()) {
-    const Job job = batch_[next_in_batch_++];
-    const auto call = [&job] {
-      job.function(job.data);
-      return absl::OkStatus();
-    };
-    (job.client != nullptr ? job.client->Run(call) : CatchAll(call))
-        .IgnoreError();
+  while (batch_ != nullptr) {
+    DoOrPost(*std::exchange(batch_, batch_->next));
     ++done_count_;
   }
-  batch_.clear();
-  next_in_batch_ = 0;
 }
 
-void ReapedObject::Destroy() {
-  Reaper::Get().Post(
-      [](void* self) {
-        static_cast<ReapedObject*>(self)->RefCounted::Destroy();
-      },
-      this);
+Destructor::Call* Destructor::NewCall(SE_DestructorFn function, void* data) {
+  absl::Cleanup refuse = [&] { IgnoreFailure([&] { function(data); }); };
+  auto call = std::make_unique<Call>();
+  std::move(refuse).Cancel();
+  call->function = function;
+  call->data = data;
+  return call.release();
+}
+
+void Destructor::Call::RunAndDelete() {
+  const std::unique_ptr<Call> self(this);
+  const auto call = [this] { function(data); };
+  client != nullptr ? client->Notify(call) : IgnoreFailure(call);
 }
 
 void Destructor::Run() {
-  if (client_ != nullptr) {
-    Reaper::Get().Post(function_, data_, client_);
-    return;
-  }
-  CatchAll([this] {
-    function_(data_);
-    return absl::OkStatus();
-  }).IgnoreError();
+  call_->client != nullptr ? Reaper::Get().Post(call_->chore)
+                           : call_->RunAndDelete();
 }
 
 }  // namespace se::impl

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "impl/base/process.h"
+#include "impl/base/status.h"
 
 namespace se::impl {
 
@@ -204,7 +205,7 @@ void Timeline::TellObserver(uint64_t sequence) {
   std::unique_lock lock(lock_);
   const Ref<SyncObserver> observer = observer_;
   lock.unlock();
-  if (observer) observer->OnHostSync({this, sequence});
+  if (observer) IgnoreFailure([&] { observer->OnHostSync({this, sequence}); });
 }
 
 }  // namespace se::impl

@@ -10,8 +10,12 @@ namespace se::impl {
 // Waits for several points, one after another, without holding a thread.
 class WhenAll : private Waiter {
  public:
-  // Call once. OnAllReached may run before this returns, or on any thread.
-  void Begin() { OnReached(); }
+  // OnAllReached may run before this returns, or on any thread. Until it has,
+  // do not call this again.
+  void Begin() {
+    next_ = 0;
+    OnReached();
+  }
 
  protected:
   ~WhenAll() = default;

@@ -298,6 +298,7 @@ absl::StatusOr<Ref<Observer>> TryOpen(const std::string& path) {
   SE_ASSIGN_OR_RETURN(std::unique_ptr<TraceFile> file, TraceFile::Open(path));
   const TraceFile::Id id = file->id();
   std::shared_ptr<TraceWriter> writer;
+  bool is_new = false;
   if (const auto entry = traces.open.find(id); entry != traces.open.end()) {
     tracer = Ref<Tracer>::TryShare(entry->second.tracer);
     if (tracer) return Ref<Observer>(tracer);
@@ -306,13 +307,15 @@ absl::StatusOr<Ref<Observer>> TryOpen(const std::string& path) {
     SE_ASSIGN_OR_RETURN(const bool claimed, file->Claim());
     if (!claimed) return Ref<Observer>();
     writer = std::make_shared<TraceWriter>(std::move(file));
-    SE_RETURN_IF_ERROR(writer->Start());
+    is_new = true;
   }
   if (!traces.finishes_at_exit) {
     traces.finishes_at_exit = std::atexit(FinishTraces) == 0;
   }
   tracer = MakeRef<Tracer>(id, writer);
-  traces.open[id] = {tracer.get(), std::move(writer)};
+  traces.open[id] = {tracer.get(), writer};
+  // Last, so that the tracer's end stops the thread whatever else fails.
+  if (is_new) SE_RETURN_IF_ERROR(writer->Start());
   return Ref<Observer>(tracer);
 }
 

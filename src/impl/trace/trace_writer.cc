@@ -45,7 +45,7 @@ absl::Status TraceWriter::Flush() {
 void TraceWriter::Finish() {
   const std::lock_guard lock(file_mutex_);
   WriteOut();
-  if (file_ && status_.ok()) status_ = file_->Trim();
+  if (file_ && status_.ok()) status_ = CatchAll([&] { return file_->Trim(); });
 }
 
 void TraceWriter::Close() {

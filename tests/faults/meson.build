@@ -1,0 +1,8 @@
+sweep_exe = executable('sweep', 'sweep.cc', 'workload.cc',
+  dependencies: [se_c_api_dep, mock_driver_dep, system_faults_dep],
+  override_options: test_options,
+)
+foreach tier : ['host', 'blocking', 'native']
+  test('faults_' + tier, sweep_exe, args: tier, env: test_env,
+       depends: se_runtime_lib, timeout: 600)
+endforeach
