@@ -1,0 +1,94 @@
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::{fmt, slice};
+
+use crate::{
+    AllocateOptions, Allocator, Code, DeviceMemory, Element, Error, MemoryKind, Result, sys,
+};
+
+/// Host memory that a device reaches by DMA. It is a `[T]`, as a boxed slice is.
+///
+/// The only way to a stream is to move it into a [`Transfer`](crate::Transfer). So while the host
+/// can see the elements, no queued work can.
+pub struct PinnedMemory<T: Element> {
+    memory: DeviceMemory<T>,
+    data: NonNull<T>,
+}
+
+// SAFETY: it owns its elements as a `Box<[T]>` does, and they are `Send` and `Sync`.
+unsafe impl<T: Element> Send for PinnedMemory<T> {}
+// SAFETY: as above.
+unsafe impl<T: Element> Sync for PinnedMemory<T> {}
+
+impl Allocator {
+    /// A buffer for `len` elements, all zero, from an allocator of [`MemoryKind::Pinned`].
+    pub fn allocate_pinned<T: Element>(
+        &self,
+        len: usize,
+        label: Option<&str>,
+    ) -> Result<PinnedMemory<T>> {
+        if self.kind() != MemoryKind::Pinned {
+            let message = "this allocator hands out device memory; use a pinned one";
+            return Err(Error::new(Code::FailedPrecondition, message));
+        }
+        // Without a stream, the block is one that no work uses any more.
+        let memory = self.allocate::<T>(len, AllocateOptions { label, ..Default::default() })?;
+        if len == 0 {
+            return Ok(PinnedMemory { memory, data: NonNull::dangling() });
+        }
+
+        let (raw, mut info) = (memory.as_slice().as_raw(), sized!(SE_MemoryInfo {}));
+        // SAFETY: the slice and the output are locals.
+        unsafe { call!(memory.runtime(), Memory_Describe(&raw, &mut info)) }?;
+        let address = info.host_address.cast::<T>();
+        let Some(data) = NonNull::new(address).filter(|data| data.is_aligned()) else {
+            let message = format!("the driver's pinned memory at {address:?} cannot be used");
+            return Err(Error::new(Code::Internal, message));
+        };
+        // SAFETY: the buffer has room for `len` elements, and is ours alone.
+        unsafe { data.write_bytes(0, len) };
+        Ok(PinnedMemory { memory, data })
+    }
+}
+
+impl<T: Element> PinnedMemory<T> {
+    /// The value for [`call!`](crate::call). No reference to the elements may exist while work that
+    /// is given it can write them.
+    pub fn as_raw(&self) -> sys::SE_DeviceMemoryBase {
+        self.memory.as_slice().as_raw()
+    }
+}
+
+impl<T: Element> Deref for PinnedMemory<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the elements are initialized, and live until the buffer is freed.
+        unsafe { slice::from_raw_parts(self.data.as_ptr(), self.memory.len()) }
+    }
+}
+
+impl<T: Element> DerefMut for PinnedMemory<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and nothing else has the buffer.
+        unsafe { slice::from_raw_parts_mut(self.data.as_ptr(), self.memory.len()) }
+    }
+}
+
+impl<T: Element> AsRef<[T]> for PinnedMemory<T> {
+    fn as_ref(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T: Element> AsMut<[T]> for PinnedMemory<T> {
+    fn as_mut(&mut self) -> &mut [T] {
+        self
+    }
+}
+
+impl<T: Element + fmt::Debug> fmt::Debug for PinnedMemory<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self[..].fmt(formatter)
+    }
+}

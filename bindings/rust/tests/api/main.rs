@@ -1,0 +1,12 @@
+//! The crate as a client sees it, on the device that `SE_DEVICE` names. This is one program, since
+//! each further one costs a link.
+
+mod executions;
+mod futures;
+mod kernels;
+mod memory;
+mod panics;
+mod runtime;
+mod streams;
+mod support;
+mod transfers;
