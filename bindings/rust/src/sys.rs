@@ -11,6 +11,8 @@ pub const SE_MAX_SCALAR_BYTES: u32 = 32768;
 pub const SE_MAX_BUFFER_USES: u32 = 65536;
 pub const SE_MAX_MODULE_SIZE: u64 = 4294967296;
 pub const SE_MAX_TENSOR_RANK: u32 = 64;
+pub const SE_MAX_EXECUTION_STREAMS: u32 = 65536;
+pub const SE_MAX_EXECUTION_RESULTS: u32 = 65536;
 pub const SE_OK: u32 = 0;
 pub const SE_CANCELLED: u32 = 1;
 pub const SE_UNKNOWN: u32 = 2;
@@ -289,7 +291,7 @@ pub type SE_VisitorFn = ::core::option::Option<
     unsafe extern "C" fn(
         user_data: *mut ::core::ffi::c_void,
         address: *mut ::core::ffi::c_void,
-        numa_node: i32,
+        node: i32,
         size: u64,
     ),
 >;
