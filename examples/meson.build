@@ -11,5 +11,6 @@ plain_c_example = executable('plain_c', 'plain_c.c',
   kwargs: example_kwargs,
 )
 subdir('histogram')
+subdir('mpi')
 subdir('debugging')
 subdir('cublas')

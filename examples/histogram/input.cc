@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "absl/status/status.h"
@@ -48,9 +49,22 @@ absl::StatusOr<Input> Input::Open(const std::string& path) {
   return input;
 }
 
+absl::Status Input::KeepPart(uint64_t index, uint64_t count) {
+  const auto start_of = [count, size = size_.value_or(0)](uint64_t part) {
+    return size / count * part + std::min(part, size % count);
+  };
+  if (fseeko(file_.get(), static_cast<off_t>(start_of(index)), SEEK_SET) != 0) {
+    return CannotRead(name_, errno);
+  }
+  if (index + 1 < count) left_ = start_of(index + 1) - start_of(index);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<size_t> Input::Read(absl::Span<uint8_t> buffer) {
+  buffer = buffer.subspan(0, left_);
   const size_t size = std::fread(buffer.data(), 1, buffer.size(), file_.get());
   if (std::ferror(file_.get()) != 0) return CannotRead(name_, errno);
+  left_ -= size;
   return size;
 }
 

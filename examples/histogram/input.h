@@ -25,6 +25,10 @@ class Input {
   // Only a hint, for progress: pipes have none, and files may grow.
   std::optional<uint64_t> size() const { return size_; }
 
+  // Cuts a regular file into count nearly equal parts, and reads only one. The
+  // last part goes on to the end, wherever that is. Call it before Read.
+  absl::Status KeepPart(uint64_t index, uint64_t count);
+
   // Fills the buffer unless the input ends first; returns the bytes read.
   absl::StatusOr<size_t> Read(absl::Span<uint8_t> buffer);
 
@@ -37,6 +41,7 @@ class Input {
 
   std::string name_;
   std::optional<uint64_t> size_;
+  uint64_t left_ = UINT64_MAX;
   std::unique_ptr<std::FILE, Close> file_;
 };
 

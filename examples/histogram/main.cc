@@ -1,15 +1,10 @@
 // Counts the bytes of a file on a device.
 
-#include <cerrno>
 #include <cstdint>
 #include <cstdio>
-#include <optional>
-#include <string>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "command_line.h"
 #include "input.h"
 #include "pipeline.h"
 #include "report.h"
@@ -27,42 +22,6 @@ own file is counted.
   --all   list every byte that occurs, not only the commonest
   --help  print this text
 )";
-
-struct Arguments {
-  std::optional<std::string> path;
-  bool all_bytes = false;
-  bool help = false;
-};
-
-absl::StatusOr<Arguments> Parse(absl::Span<char* const> words) {
-  Arguments arguments;
-  bool options_ended = false;
-  for (const absl::string_view word : words) {
-    if (options_ended || word == "-" || !absl::StartsWith(word, "-")) {
-      if (arguments.path.has_value()) {
-        return absl::InvalidArgumentError("more than one file is given");
-      }
-      arguments.path = std::string(word);
-    } else if (word == "--") {
-      options_ended = true;
-    } else if (word == "--all") {
-      arguments.all_bytes = true;
-    } else if (word == "--help" || word == "-h") {
-      arguments.help = true;
-    } else {
-      return absl::InvalidArgumentError(
-          absl::StrCat("unknown option ", absl::Utf8SafeCEscape(word)));
-    }
-  }
-  return arguments;
-}
-
-absl::Status Print(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot write to standard output");
-  }
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Result> CountWithProgress(const se::Runtime& runtime,
                                          const se::Executor& executor,

@@ -19,10 +19,18 @@ if have_cuda
   )
 endif
 
-histogram_example = executable('histogram',
-  'input.cc', 'main.cc', 'pipeline.cc', 'report.cc',
-  'kernels.cc', 'host_kernels.cc', 'opencl_kernels.cc',
+# All but main.cc, which the MPI example replaces.
+histogram_dep = declare_dependency(
+  sources: files('command_line.cc', 'input.cc', 'pipeline.cc', 'report.cc',
+                 'kernels.cc', 'host_kernels.cc', 'opencl_kernels.cc'),
+  include_directories: include_directories('.'),
   dependencies: [se_cpp_dep, histogram_cuda_dep],
-  c_args: ['-include', 'stdint.h'],  # which bin2c leaves out
-  kwargs: example_kwargs,
+)
+histogram_kwargs = example_kwargs + {
+  'c_args': ['-include', 'stdint.h'],  # which bin2c leaves out
+}
+
+histogram_example = executable('histogram', 'main.cc',
+  dependencies: histogram_dep,
+  kwargs: histogram_kwargs,
 )

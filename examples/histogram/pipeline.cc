@@ -126,9 +126,11 @@ absl::StatusOr<se::Profile> Finish(const se::ExecutionTracker& tracker,
 
 // Any early return is safe: queued work touches only the runtime's buffers, and
 // those outlive it.
-absl::StatusOr<Result> CountBytes(
-    const se::Executor& executor, const se::ExecutionTracker& tracker,
-    Input& input, absl::FunctionRef<void(uint64_t)> on_progress) {
+absl::StatusOr<Result> CountBytes(const se::Executor& executor,
+                                  const se::ExecutionTracker& tracker,
+                                  Input& input,
+                                  absl::FunctionRef<void(uint64_t)> on_progress,
+                                  Follower* follower) {
   SE_ASSIGN_OR_RETURN(const Kernels kernels, LoadKernels(executor));
   SE_ASSIGN_OR_RETURN(const se::StreamPool pool,
                       executor.CreateStreamPool({.name = "histogram"}));
@@ -145,9 +147,16 @@ absl::StatusOr<Result> CountBytes(
     SE_RETURN_IF_ERROR(Collect(slot, result));
     SE_ASSIGN_OR_RETURN(const size_t size, input.Read(slot.host_bytes.span()));
     if (size > 0) SE_RETURN_IF_ERROR(Submit(streams, kernels, size, slot));
+    if (size > 0 && follower != nullptr) {
+      SE_RETURN_IF_ERROR(
+          follower->AfterChunk(streams.download, slot.host_counts));
+    }
     result.size += size;
     if (size < kChunkSize) break;
     on_progress(result.size);
+  }
+  if (follower != nullptr) {
+    SE_RETURN_IF_ERROR(follower->AfterLastChunk(streams.download));
   }
 
   SE_ASSIGN_OR_RETURN(result.profile, Finish(tracker, streams));

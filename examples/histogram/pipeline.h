@@ -21,11 +21,24 @@ struct Result {
   se::Profile profile = {};
 };
 
+// Puts work of its own behind the pipeline's, on the stream that downloads.
+class Follower {
+ public:
+  virtual ~Follower() = default;
+
+  // counts are a chunk's for the work that this enqueues, and no longer.
+  virtual absl::Status AfterChunk(const se::Stream& stream,
+                                  const se::PinnedMemory<uint32_t>& counts) = 0;
+  virtual absl::Status AfterLastChunk(const se::Stream& stream) = 0;
+};
+
 // Pushes the input through the device as one tracked execution, in memory that
 // does not grow with the input. on_progress gets the bytes read so far.
-absl::StatusOr<Result> CountBytes(
-    const se::Executor& executor, const se::ExecutionTracker& tracker,
-    Input& input, absl::FunctionRef<void(uint64_t)> on_progress);
+absl::StatusOr<Result> CountBytes(const se::Executor& executor,
+                                  const se::ExecutionTracker& tracker,
+                                  Input& input,
+                                  absl::FunctionRef<void(uint64_t)> on_progress,
+                                  Follower* follower = nullptr);
 
 }  // namespace histogram
 

@@ -89,24 +89,28 @@ std::string FormatProfile(const se::Profile& profile) {
 
 }  // namespace
 
-std::string FormatReport(const se::DeviceInfo& device, const std::string& name,
-                         const Result& result, bool all_bytes) {
+std::string FormatCounts(const std::string& name, const Result& result,
+                         bool all_bytes) {
   const auto size = static_cast<double>(result.size);
   const double seconds = absl::ToDoubleSeconds(result.elapsed);
   return absl::StrFormat(
-      "device:      %s (%s)\n"
       "input:       %s\n"
       "size:        %d bytes (%s)\n"
       "lines:       %d\n"
       "entropy:     %.4f bits per byte\n"
       "%s"
-      "throughput:  %s/s (%.3f s)\n"
-      "%s",
-      device.name, device.description, name, result.size, FormatBytes(size),
-      result.counts['\n'], EntropyInBits(result),
+      "throughput:  %s/s (%.3f s)\n",
+      name, result.size, FormatBytes(size), result.counts['\n'],
+      EntropyInBits(result),
       FormatCommonest(result, all_bytes ? kBins : kCommonest),
-      FormatBytes(seconds > 0 ? size / seconds : 0), seconds,
-      FormatProfile(result.profile));
+      FormatBytes(seconds > 0 ? size / seconds : 0), seconds);
+}
+
+std::string FormatReport(const se::DeviceInfo& device, const std::string& name,
+                         const Result& result, bool all_bytes) {
+  return absl::StrFormat(
+      "device:      %s (%s)\n%s%s", device.name, device.description,
+      FormatCounts(name, result, all_bytes), FormatProfile(result.profile));
 }
 
 Progress::Progress(std::optional<uint64_t> total)

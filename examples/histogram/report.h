@@ -11,7 +11,11 @@
 
 namespace histogram {
 
-// The lines that the program prints; with all_bytes, every count above zero.
+// The lines about the input; with all_bytes, every count above zero.
+std::string FormatCounts(const std::string& name, const Result& result,
+                         bool all_bytes);
+
+// Those, between the device and the profile.
 std::string FormatReport(const se::DeviceInfo& device, const std::string& name,
                          const Result& result, bool all_bytes);
 
