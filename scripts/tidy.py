@@ -20,6 +20,7 @@ NEEDS = {
     "cublas": "the CUDA Toolkit",
     "cuda": "the CUDA Toolkit",
     "gpu_check": "the CUDA Toolkit",
+    "mpi": "MPI",
 }
 
 

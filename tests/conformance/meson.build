@@ -15,6 +15,8 @@ foreach name, arguments : conformance_targets
       args: arguments + ['--device', name],
       env: test_env + {'SE_ALLOCATOR': allocator},
       depends: se_runtime_lib, timeout: 600,
+      suite: name + '_' + allocator in ['host_pool', 'blocking_direct', 'native_pool']
+             ? [] : 'variants',
     )
   endforeach
 endforeach
@@ -40,7 +42,7 @@ foreach name : ['conformance_tool', 'info_tool', 'installed_kit']
     test(name, kit_pytest,
       args: ['-q', '-rs', '-p', 'no:cacheprovider', files(name + '_test.py')],
       env: kit_env, depends: kit_targets, timeout: 600,
-      suite: name == 'installed_kit' ? 'packaging' : [],
+      suite: 'packaging',
     )
   else
     test(name, find_program('sh'),

@@ -43,6 +43,7 @@ foreach name, settings : {
   test('conformance_cuda_' + name, se_conformance_exe,
     args: ['--device', 'cuda:0'],
     env: cuda_test_env + settings, depends: cuda_test_targets, timeout: 600,
+    suite: name == '13_pool' ? [] : 'variants',
   )
 endforeach
 

@@ -36,6 +36,7 @@ foreach allocator : ['pool', 'direct']
     args: ['--device', 'opencl:0'],
     env: pocl_env + {'SE_ALLOCATOR': allocator},
     depends: opencl_targets, timeout: 600,
+    suite: allocator == 'pool' ? [] : 'variants',
   )
 endforeach
 
@@ -49,7 +50,7 @@ if opencl_pytest.found()
     },
     depends: [opencl_targets, opencl_test_exe, se_conformance_exe, se_info_exe,
               get_option('examples') ? histogram_example : []],
-    timeout: 600,
+    suite: 'variants', timeout: 600,
   )
 else
   test('opencl_programs', find_program('sh'),

@@ -134,6 +134,12 @@ void* operator new[](size_t size, std::align_val_t alignment) {
   return NewBlock(size, static_cast<size_t>(alignment),
                   __builtin_return_address(0));
 }
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(size);
+}
+void* operator new[](size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(size);
+}
 void operator delete(void* block) noexcept { std::free(block); }
 void operator delete[](void* block) noexcept { std::free(block); }
 void operator delete(void* block, size_t) noexcept { std::free(block); }

@@ -25,6 +25,22 @@ void SpinLock::LockContended() {
   }
 }
 
+bool YieldIfCheap(uint64_t now_ns) {
+  constexpr uint64_t kTimeSliceNs = 500 * kMicrosecond;
+  // So that dear yields take about a hundredth of the thread's time.
+  constexpr uint64_t kRestPerLoss = 100;
+  struct Rest {
+    uint64_t until_ns;
+  };
+  uint64_t& until_ns = PerThread<Rest>().until_ns;
+  if (now_ns < until_ns) return false;
+  sched_yield();
+  if (const uint64_t lost = NowNs() - now_ns; lost > kTimeSliceNs) {
+    until_ns = now_ns + std::min(lost * kRestPerLoss, kSecond);
+  }
+  return true;
+}
+
 const SpinPolicy& CurrentSpinPolicy() {
   struct Policy : SpinPolicy {
     Policy() : SpinPolicy{SpinBudgetNs(), CountCores() == 1} {}

@@ -86,6 +86,10 @@ class SpinRecord {
   uint32_t to_forgo_ = 0;
 };
 
+// Offers this core to another thread, unless that has lately meant losing it to
+// a busy one for a whole time slice. Says whether it did.
+bool YieldIfCheap(uint64_t now_ns);
+
 // Polls `done`, and returns whether it came true: always for a moment, and then
 // for the policy's budget if that has lately paid at this place on this thread.
 // It soon starts to yield between polls, because the awaited thread may be
@@ -107,14 +111,15 @@ bool SpinUntil(Done done, uint64_t limit_ns = SE_WAIT_FOREVER) {
   struct RecordOfThisPlace : SpinRecord {};
   SpinRecord& record = PerThread<RecordOfThisPlace>();
   if (!record.ShouldSpin()) return false;
-  const Deadline end(std::min(limit_ns, policy.budget_ns));
-  do {
-    sched_yield();
+  const uint64_t start = NowNs();
+  const uint64_t longest = std::min(limit_ns, policy.budget_ns);
+  for (uint64_t now = start; now - start < longest; now = NowNs()) {
+    if (!YieldIfCheap(now) && policy.one_core) return false;
     if (poll()) {
       record.NoteSuccess();
       return true;
     }
-  } while (!end.Expired());
+  }
   if (limit_ns >= policy.budget_ns) record.NoteFailure();
   return false;
 }
