@@ -14,3 +14,6 @@ subdir('opencl')
 subdir('tools')
 subdir('rust')
 subdir('mpi')
+
+subdir('plain')
+subdir('model')
