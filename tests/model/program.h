@@ -212,13 +212,6 @@ class Program {
   Counter destroyed_{};
 };
 
-template <typename T>
-T Sized() {
-  T value{};
-  value.struct_size = sizeof(T);
-  return value;
-}
-
 // Releases the status, which must be the failure.
 #define EXPECT_OUTCOME(failure, call) \
   GIVES((failure).code, (failure).message.c_str(), call)

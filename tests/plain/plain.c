@@ -115,7 +115,7 @@ void FailAt(const char* file, int line, const char* format, ...) {
   va_end(arguments);
   printf("\n");
   fflush(stdout);
-  _exit(1);
+  abort(); /* which has a fuzzer keep its input, and a debugger stop */
 }
 
 void ExpectAt(const char* file, int line, SE_Status* status, SE_Code code,

@@ -114,6 +114,14 @@ typedef struct Tensor {
 
 #ifdef __cplusplus
 } /* extern "C" */
+
+/* C++'s SIZED. */
+template <typename T>
+T Sized() {
+  T value{};
+  value.struct_size = sizeof(T);
+  return value;
+}
 #endif
 
 #endif /* SE_TESTS_PLAIN_PLAIN_H_ */

@@ -1,0 +1,45 @@
+# Each version's programs see only the header in their own folder, and run on
+# today's library. frozen_programs[VERSION] has 'client', 'blocking', 'native'.
+frozen_programs = {}
+foreach version : ['1.0']
+  drivers = {}
+  foreach tier, sources : {
+    'blocking': [version / 'blocking_driver.c'],
+    'native': [version / 'native_driver.c', version / 'native_queues.c'],
+  }
+    drivers += {tier: shared_module('frozen_@0@_@1@'.format(tier, version),
+      sources,
+      dependencies: threads_dep,
+      gnu_symbol_visibility: 'hidden',
+      override_options: test_options,
+    )}
+    test('frozen_@0@_conformance_@1@'.format(version, tier), se_conformance_exe,
+      args: ['--driver', drivers[tier], '--device', 'frozen_' + tier],
+      env: test_env, depends: se_runtime_lib, timeout: 600,
+    )
+  endforeach
+
+  client = executable('frozen_client_' + version,
+    version / 'client.c', version / 'client_memory.c', version / 'client_work.c',
+    dependencies: [dl_dep, threads_dep],
+    override_options: test_options,
+  )
+  test('frozen_@0@_client'.format(version), client,
+    args: [drivers['blocking'], drivers['native']],
+    env: test_env, depends: se_runtime_lib, timeout: 300,
+  )
+  frozen_programs += {version: drivers + {'client': client}}
+endforeach
+
+test('frozen_seals', find_program('python3'), args: files('seals.py'))
+
+frozen_pytest = find_program('pytest-3', 'pytest', required: false)
+if frozen_pytest.found()
+  test('frozen_seals_tool', frozen_pytest,
+    args: ['-q', '-rs', '-p', 'no:cacheprovider', files('seals_test.py')],
+    env: {'PYTHONDONTWRITEBYTECODE': '1'}, suite: 'packaging',
+  )
+else
+  test('frozen_seals_tool', find_program('sh'),
+       args: ['-c', 'echo "pytest is not installed"; exit 77'])
+endif

@@ -1,0 +1,35 @@
+if cxx.get_id() != 'clang' or not get_option('b_sanitize').contains('address')
+  subdir_done()
+endif
+
+# An input that fails is left in this folder of the build; give its path to the
+# fuzzer to run it again.
+fuzzers = {
+  'settings': {
+    'source': 'settings_fuzzer.c',
+    'args': ['-max_len=300',
+             '-dict=' + meson.current_source_dir() / 'settings.dict'],
+  },
+  'calls': {
+    'source': 'calls_fuzzer.cc',
+    'args': ['-max_len=256', '-len_control=0'],
+  },
+}
+foreach name, fuzzer : fuzzers
+  fuzzer_exe = executable(name + '_fuzzer', fuzzer['source'],
+    c_args: '-fsanitize=fuzzer',
+    cpp_args: '-fsanitize=fuzzer',
+    link_args: '-fsanitize=fuzzer',
+    link_language: 'cpp',
+    export_dynamic: true,  # the library reports its coverage to the program
+    dependencies: entries_dep,
+    override_options: test_options,
+  )
+  fuzzer_args = fuzzer['args'] + [
+    '-timeout=100', '-artifact_prefix=' + meson.current_build_dir() + '/',
+  ]
+  test('fuzz_' + name, fuzzer_exe,
+    args: fuzzer_args + '-max_total_time=10',
+    env: entries_env, depends: mock_targets, timeout: 300,
+  )
+endforeach
