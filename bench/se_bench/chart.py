@@ -34,6 +34,11 @@ class Axis:
         return LEFT + (RIGHT - LEFT) * (math.log10(ratio) - self.low) / (self.high - self.low)
 
 
+def _shown(case: Comparison, results: Results) -> dict[str, float]:
+    """A direct call is so far off that it would squeeze the rest together."""
+    return {side: ns for side, ns in results.times(case.key).items() if side != "floor_call"}
+
+
 def _text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(words)}</text>'
 
@@ -49,13 +54,13 @@ def _legend() -> list[str]:
     keys = [(SIDES[side].title, path, color, color) for side, (color, path, _) in PEERS.items()]
     keys += [
         ("hollow: on the waiting thread", PEERS["tbb"][1], PEERS["tbb"][0], "white"),
-        ("floor", FLOOR, GREY, "none"),
+        ("ring or memcpy", FLOOR, GREY, "none"),
         ("target for XLA/BFC", "M0-8v16", PEERS["xla"][0], "none"),
     ]
     parts, x = [], 28.0
     for words, path, stroke, fill in keys:
         parts += [_mark(x, 56, path, stroke, fill), _text(x + 13, 60.5, words)]
-        x += 44 + 6.8 * len(words)
+        x += 42 + 6.8 * len(words)
     return parts
 
 
@@ -72,7 +77,7 @@ def _grid(axis: Axis, bottom: float) -> list[str]:
 
 
 def _row(case: Comparison, results: Results, axis: Axis, y: float) -> list[str]:
-    times = results.times(case.key)
+    times = _shown(case, results)
     ours = times.pop("ours")
     parts = [
         _mark(20, y + ROW / 2, f"M0 0H{RIGHT - 20}", RULE, width=1),
@@ -94,7 +99,7 @@ def _row(case: Comparison, results: Results, axis: Axis, y: float) -> list[str]:
 
 def draw(results: Results) -> str:
     cases = [case for case in COMPARISONS if case.is_headline and "ours" in results.times(case.key)]
-    rows = [results.times(case.key) for case in cases]
+    rows = [_shown(case, results) for case in cases]
     ratios = [ns / times["ours"] for times in rows for ns in times.values()]
     ratios += [case.target.ratio for case in cases if isinstance(case.target, AtLeast)]
     axis = Axis(math.floor(math.log10(min(ratios))), math.ceil(math.log10(max(ratios))))

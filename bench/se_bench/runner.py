@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -67,6 +68,7 @@ def measure(plan: Plan, rounds: int, build: Path) -> Results:
         for name, value in os.environ.items()
         if name == "SE_RUNTIME_LIBRARY" or not name.startswith("SE_")
     }
+    start, others_start = time.monotonic(), _seconds_of_other_work()
     with ExitStack() as stack:
         if "histogram" in plan:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "input")
@@ -97,7 +99,16 @@ def measure(plan: Plan, rounds: int, build: Path) -> Results:
 
         # This also waits until every program has loaded, and is idle.
         versions = {side: ask(side, "version") for side in programs}
-        return Results(rounds, _machine(), versions, interleave(plan, rounds, ask))
+        measurements = interleave(plan, rounds, ask)
+    others = max(_seconds_of_other_work() - others_start, 0) / (time.monotonic() - start)
+    machine = _machine() | {"other work meanwhile": f"{others:.0%} of one core"}
+    return Results(rounds, machine, versions, measurements)
+
+
+def _seconds_of_other_work() -> float:
+    """The machine's processor time, less that of this process and its finished children."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
 def _write_input(path: Path) -> None:

@@ -156,7 +156,8 @@ def headline(results: Results) -> str:
 
 
 def report(results: Results) -> str:
-    parts = [studies(results), sides(results), targets(results), verdict(results)]
+    facts = "; ".join(f"{name}: {value}" for name, value in results.machine.items())
+    parts = [studies(results), sides(results), targets(results), verdict(results), facts]
     return "\n\n".join(filter(None, parts))
 
 

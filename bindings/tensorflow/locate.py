@@ -8,6 +8,7 @@ spec = importlib.util.find_spec("tensorflow")
 if spec is None or spec.origin is None:
     sys.exit(f"{sys.executable} has no TensorFlow")
 folder = Path(spec.origin).parent
-if not (folder / "include/tensorflow/c/kernels_experimental.h").is_file():
-    sys.exit(f"the TensorFlow in {folder} has no headers for plugins")
+for needed in ("include/tensorflow/c/kernels_experimental.h", "libtensorflow_framework.so.2"):
+    if not (folder / needed).is_file():
+        sys.exit(f"the TensorFlow in {folder} has no {needed}")
 print(folder, sys.prefix, sep="\n")

@@ -3,6 +3,7 @@
 // the stream's order. So these take every type, if only to refuse it.
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "address_map.h"
 #include "api.h"
@@ -18,6 +19,8 @@ constexpr int kVariableInput = 0;
 constexpr int kValueInput = 1;
 
 using OwnedTensor = std::unique_ptr<TF_Tensor, decltype(&TF_DeleteTensor)>;
+using OwnedLock = std::unique_ptr<TF_VariableInputLockHolder,
+                                  decltype(&TF_ReleaseVariableInputLockHolder)>;
 
 // Fails the op with whatever has been put in it.
 class OpStatus {
@@ -48,42 +51,54 @@ void CopyTensor(TF_OpKernelContext* context, TF_Tensor* source,
                     size, status.get());
 }
 
-void AddToTensor(TF_OpKernelContext* context, TF_Tensor* tensor,
-                 TF_Tensor* value, int sign) {
-  const OwnedTensor owned_tensor(tensor, TF_DeleteTensor);
-  const OwnedTensor owned_value(value, TF_DeleteTensor);
-  const OpStatus status(context);
-  SP_Stream stream = TF_GetStream(context, status.get());
-  const uint64_t size = TF_TensorByteSize(tensor);
-  if (!status.ok() || size == 0) return;
-  if (TF_TensorType(tensor) != TF_TensorType(value)) {
-    TF_SetStatus(status.get(), TF_INVALID_ARGUMENT,
-                 "the value and the variable differ in their dtype");
+std::vector<int64_t> ShapeOf(const TF_Tensor* tensor) {
+  std::vector<int64_t> shape(TF_NumDims(tensor));
+  for (int i = 0; i < std::ssize(shape); ++i) shape[i] = TF_Dim(tensor, i);
+  return shape;
+}
+
+void AddToTensor(SP_Stream stream, const TF_Tensor* tensor, int sign,
+                 const TF_Tensor* value, TF_Status* status) {
+  const TF_DataType type = TF_TensorType(tensor);
+  if (TF_TensorType(value) != type || ShapeOf(value) != ShapeOf(tensor)) {
+    TF_SetStatus(status, TF_INVALID_ARGUMENT,
+                 "the value must have the shape and dtype of the variable");
     return;
   }
-  const auto y = FindOnDevice(TF_TensorData(tensor), size, status.get());
-  const auto x = FindOnDevice(TF_TensorData(value), size, status.get());
-  if (!y || !x) return;
-  stream->device->axpy.Launch(stream, TF_TensorType(tensor), *y, sign, *x,
-                              status.get());
+  const uint64_t size = TF_TensorByteSize(tensor);
+  if (size == 0) return;
+  const auto y = FindOnDevice(TF_TensorData(tensor), size, status);
+  const auto x = FindOnDevice(TF_TensorData(value), size, status);
+  if (y && x) stream->device->axpy.Launch(stream, type, *y, sign, *x, status);
 }
 
-// TF_AssignUpdateVariable aborts on a variable that does not exist.
-bool VariableExists(TF_OpKernelContext* context, TF_Status* status) {
-  TF_Tensor* tensor = nullptr;
-  TF_GetInputTensorFromVariable(context, kVariableInput, /*lock_held=*/false,
-                                /*isVariantType=*/false, /*sparse=*/false,
-                                CopyTensor, &tensor, status);
-  return OwnedTensor(tensor, TF_DeleteTensor) != nullptr;
-}
-
+// TF_AssignUpdateVariable would do most of this, but it aborts on a variable
+// that does not exist.
 template <int kSign>
 void UpdateVariable(void* /*kernel*/, TF_OpKernelContext* context) {
   const OpStatus status(context);
-  if (!VariableExists(context, status.get())) return;
-  TF_AssignUpdateVariable(context, kVariableInput, kValueInput, kSign,
-                          /*isVariantType=*/0, CopyTensor, AddToTensor,
-                          status.get());
+  SP_Stream stream = TF_GetStream(context, status.get());
+  if (!status.ok()) return;
+
+  TF_Tensor* value = nullptr;
+  TF_GetInput(context, kValueInput, &value, status.get());
+  const OwnedTensor owned_value(value, TF_DeleteTensor);
+  if (!status.ok()) return;
+
+  TF_VariableInputLockHolder* lock = nullptr;
+  TF_MaybeLockVariableInputMutexesInOrder(context, /*do_lock=*/true,
+                                          /*sparse=*/false, &kVariableInput, 1,
+                                          CopyTensor, &lock, status.get());
+  const OwnedLock owned_lock(lock, TF_ReleaseVariableInputLockHolder);
+  if (!status.ok()) return;
+
+  TF_Tensor* tensor = nullptr;
+  TF_GetInputTensorFromVariable(context, kVariableInput, /*lock_held=*/true,
+                                /*isVariantType=*/false, /*sparse=*/false,
+                                CopyTensor, &tensor, status.get());
+  const OwnedTensor owned_tensor(tensor, TF_DeleteTensor);
+  if (tensor == nullptr || !status.ok()) return;
+  AddToTensor(stream, tensor, kSign, value, status.get());
 }
 
 void RegisterOp(const char* op, void (*compute)(void*, TF_OpKernelContext*)) {

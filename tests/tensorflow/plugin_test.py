@@ -117,8 +117,8 @@ def test_an_update_leaves_an_earlier_reading_alone(name):
 def test_updates_from_many_threads_all_count():
     held = variable("host:0", np.zeros(1000))
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: held.assign_add(np.ones(1000)), range(200)))
-    assert set(held.numpy()) == {200}
+        list(pool.map(lambda _: held.assign_add(np.ones(1000)), range(3000)))
+    assert set(held.numpy()) == {3000}
 
 
 def test_a_graph_spans_two_devices_and_the_cpu():
@@ -174,7 +174,7 @@ def test_an_update_of_another_shape_or_dtype_is_refused(value):
 def test_an_update_of_a_variable_that_does_not_exist_is_refused():
     with on("host:0"):
         handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[1], shared_name="absent")
-    with pytest.raises(tf.errors.OpError, match="absent"):
+    with pytest.raises(tf.errors.OpError, match="Invalid variable reference"):
         tf.raw_ops.AssignAddVariableOp(resource=handle, value=[1.0])
 
 
@@ -197,9 +197,10 @@ def test_a_failed_kernel_is_raised_by_the_next_copy_and_spares_other_devices(ste
 
 
 def test_a_failed_copy_is_raised(steered):
+    put("steered:2", [1.0])  # so that the write that fails is not that of a region's guards
     steered.fail_next_write()
     with pytest.raises(tf.errors.InternalError, match="injected fault"):
-        put("steered:2", np.ones(1 << 20))
+        put("steered:2", [2.0])
 
 
 def test_the_example_in_the_manual_runs(capfd):

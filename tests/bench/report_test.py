@@ -1,0 +1,186 @@
+"""What scripts/bench does with its samples. Nothing is measured here."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from se_bench import chart, cli, runner, tables
+from se_bench.catalog import CASES, SIDES
+from se_bench.results import BenchError, Results, Spread
+
+ROOT = Path(__file__).resolve().parents[2]
+PUBLISHED = ["README.md", *(f"docs/performance.{kind}" for kind in ("md", "json", "svg"))]
+
+
+def results_of(**cases):
+    measurements = {
+        key: {side: {"ns": Spread(ns, ns, ns)} for side, ns in times.items()}
+        for key, times in cases.items()
+    }
+    return Results(7, {}, {}, measurements)
+
+
+def cells(table):
+    return [[it.strip() for it in line.strip("|").split("|")] for line in table.splitlines()[2:]]
+
+
+@pytest.fixture
+def install_side(tmp_path):
+    """Puts a Python script in place of a side's program, in the build folder tmp_path."""
+
+    def install(side, code):
+        program = tmp_path / runner.target_of(side)
+        program.parent.mkdir(parents=True, exist_ok=True)
+        program.write_text(f"#!{sys.executable}\nimport json, os, sys\n{code}\n")
+        program.chmod(0o755)
+
+    return install
+
+
+def test_sides_take_turns_and_each_round_covers_every_case():
+    order = []
+
+    def sample(side, request):
+        order.append(f"{request}:{side}")
+        return {"ns": len(order) ** 2}
+
+    found = runner.interleave({"a": ["x", "y"], "b": ["x"]}, 3, sample)
+    assert " ".join(order) == "a:x a:y b:x a:y a:x b:x a:x a:y b:x"
+    assert found["a"]["x"]["ns"] == Spread(median=25, min=1, max=49)
+
+
+def test_a_side_gets_its_own_settings_and_not_the_callers(install_side, tmp_path, monkeypatch):
+    monkeypatch.setenv("SE_CHECK", "all")
+    monkeypatch.setenv("SE_RUNTIME_LIBRARY", "other.so")
+    install_side(
+        "ours",
+        """
+settings = " ".join(sorted(name for name in os.environ if name.startswith("SE_")))
+for line in sys.stdin:
+    print(json.dumps(settings if line == "version\\n" else {"ns": 3}), flush=True)
+""",
+    )
+    results = runner.measure({"enqueue": ["ours", "ours_no_spin"]}, 1, tmp_path)
+    assert results.versions == {
+        "ours": "SE_RUNTIME_LIBRARY",
+        "ours_no_spin": "SE_RUNTIME_LIBRARY SE_SPIN",
+    }
+    assert results.times("enqueue") == {"ours": 3, "ours_no_spin": 3}
+
+
+def test_a_side_that_dies_is_named(install_side, tmp_path):
+    install_side("tbb", "input(); print('\"1.0\"', flush=True); input(); sys.exit(1)")
+    with pytest.raises(BenchError, match="tbb gave no answer to copy_4k"):
+        runner.measure({"copy_4k": ["tbb"]}, 1, tmp_path)
+
+
+def test_the_json_has_the_headline_medians_under_cases_and_reads_back():
+    results = results_of(alloc={"ours": 10, "xla": 70, "umf": 20}, first_copy={"ours": 1e6})
+    text = results.to_json()
+    assert json.loads(text)["cases"] == {"alloc": {"ours": 10, "xla": 70, "umf": 20}}
+    assert Results.from_json(text) == results
+
+
+def test_each_target_is_judged_at_its_bound():
+    results = results_of(
+        enqueue={"ours": 20, "xla": 100},
+        round_trip={"ours": 100, "xla": 3990},
+        alloc={"ours": 10},
+        first_copy={"ours": 2e6},
+        host_kernel={"ours": 104, "openmp": 100},
+    )
+    assert [(row[3], row[4], row[6]) for row in cells(tables.targets(results))] == [
+        ("5.00x", "5x", "met"),
+        ("39.9x", "40x", "**missed**"),
+        ("", "5x", ""),
+        ("", "under 2 ms", "**missed**"),
+        ("0.96x", "0.95x", "met"),
+    ]
+    assert tables.verdict(results) == "Targets met: 2 of 4.\nMissed: `round_trip`, `first_copy`."
+
+
+@pytest.mark.parametrize(("share", "ahead"), [(49, "oneTBB and PoCL"), (50, "PoCL")])
+def test_a_faster_peer_is_named_unless_it_ran_on_the_waiting_thread(share, ahead):
+    results = results_of(round_trip={"ours": 100, "tbb": 50, "pocl": 99, "floor_ring": 1})
+    results.measurements["round_trip"]["tbb"]["waiting_thread_percent"] = Spread.of([share])
+    assert tables.verdict(results) == f"In `round_trip`, ours is behind {ahead}."
+
+
+@pytest.mark.parametrize(
+    ("figure", "samples", "text"),
+    [
+        ("ns", [0.5, 2.345, 99.96], "2.35 ns (0.50 to 100)"),
+        ("p99_ns", [900, 12_340, 2e6], "12.3 µs (0.90 to 2,000)"),
+        ("bytes", [0, 3 << 20, 4 << 20], "3.00 MiB (0.00 to 4.00)"),
+        ("lost_percent", [1, 2, 3], "2.00% (1.00 to 3.00)"),
+    ],
+)
+def test_a_range_is_in_the_unit_of_its_median(figure, samples, text):
+    assert tables.with_range(figure, Spread.of(samples)) == text
+
+
+def test_options_choose_cases_points_and_sides():
+    plan = cli.make_plan(["alloc_2*,streams/100", "depth"], ["ours,floor_*"])
+    assert plan.pop("alloc_2_threads") == ["ours", "floor_call"]
+    assert plan == {request: ["ours"] for request in ["streams/100", *CASES["depth"].requests]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--case", "enqeue"], "there is no case 'enqeue'; there are: enqueue"),
+        (["--side", "cuda"], "there is no side 'cuda'"),
+        (["--case", "alloc", "--side", "pocl"], "none of those sides"),
+        (["--rounds", "0"], "at least 1"),
+        (["--json", "/absent/out.json"], "a folder that exists"),
+        (["--publish", "--side", "ours"], "every case and side"),
+        (["--publish", "--rounds", "3"], "7 rounds"),
+        (["--from", "/absent/in.json"], "/absent/in.json"),
+        (["--from", __file__], "not what --json writes"),
+    ],
+)
+def test_bad_options_are_refused_with_their_cause(arguments, cause, capsys):
+    assert cli.main(arguments) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_every_case_is_in_the_program_of_each_of_its_sides():
+    for case in CASES.values():
+        for side in case.sides:
+            source = (ROOT / f"bench/sides/{SIDES[side].program}.cc").read_text()
+            assert f'{{"{case.key}",' in source, (case.key, side)
+
+
+def test_filling_a_page_in_changes_only_its_regions():
+    results = results_of(first_copy={"ours": 1})
+    page = "a\n<!-- bench: verdict -->\nold\n<!-- /bench -->\nb"
+    filled = tables.fill_in(page, results)
+    assert filled == page.replace("old", "\nTargets met: 1 of 1.\n")
+    assert tables.fill_in(filled, results) == filled
+    with pytest.raises(BenchError, match="names none of"):
+        tables.fill_in(page.replace("verdict", "verdikt"), results)
+
+
+def test_the_chart_puts_equal_factors_equally_far_apart():
+    svg = chart.draw(results_of(alloc={"ours": 10, "floor_ring": 1, "umf": 10, "xla": 100}))
+    places = {
+        path.get("d"): float(re.search(r"[\d.]+", path.get("transform"))[0])
+        for path in ElementTree.fromstring(svg).findall("{*}path")
+    }
+    floor, umf, xla = (
+        places[d] for d in (chart.FLOOR, chart.PEERS["umf"][1], chart.PEERS["xla"][1])
+    )
+    assert umf - floor == pytest.approx(xla - umf) == (chart.RIGHT - chart.LEFT) / 2
+
+
+def test_the_manual_is_what_its_json_gives(tmp_path):
+    (tmp_path / "docs").mkdir()
+    for name in PUBLISHED:
+        shutil.copy(ROOT / name, tmp_path / name)
+    cli.publish(Results.from_json((ROOT / "docs/performance.json").read_text()), tmp_path)
+    for name in PUBLISHED:
+        assert (tmp_path / name).read_bytes() == (ROOT / name).read_bytes(), name
