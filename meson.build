@@ -55,6 +55,10 @@ meson.override_dependency('se_c_api', se_c_api_dep)
 install_headers('include/se_c_api.h')
 
 subdir('src')
+if get_option('python')
+  subdir('bindings/python')
+  subdir_done()
+endif
 subdir('tools')
 subdir('packaging')
 subdir('bindings/tensorflow')
@@ -76,6 +80,7 @@ endif
 gtest_dep = dependency('gtest', required: get_option('tests'))
 gmock_dep = dependency('gmock_main', required: get_option('tests'))
 if gtest_dep.found() and gmock_dep.found()
+  subdir('bindings/python')
   subdir('tests')
 endif
 

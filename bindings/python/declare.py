@@ -1,0 +1,52 @@
+"""Usage: declare.py OUTPUT [HEADER]
+
+Writes the module se_runtime._declarations: the C declarations, ready for cffi to load without a
+parser, and the macros as constants. HEADER stands in for se_c_api.h.
+"""
+
+import ast
+import re
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import cffi
+
+HERE = Path(__file__).resolve().parent
+API_HEADER = HERE.parents[1] / "include/se_c_api.h"
+OWN_HEADERS = [HERE / "native/support.h", HERE / "native/histogram.h"]
+
+COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+CPLUSPLUS_ONLY = re.compile(r"^#ifdef __cplusplus$.*?^#endif", re.DOTALL | re.MULTILINE)
+DIRECTIVE_OR_EXPORT = re.compile(r"^#.*$|\bSE_EXPORT\b", re.MULTILINE)
+CONSTANT = re.compile(r"^#define (?!SE_EXPORT)(SE_\w+) +(\S.*?) *$", re.MULTILINE)
+
+
+def value_of(name: str, text: str) -> object:
+    if text == "UINT64_MAX":
+        return 2**64 - 1
+    try:
+        return ast.literal_eval(re.sub(r"[UL]+$", "", text))
+    except (SyntaxError, ValueError):
+        sys.exit(f"declare.py: {name} is {text}, which is no plain number or string")
+
+
+def main(output: Path, api_header: Path = API_HEADER) -> None:
+    text = "\n".join(header.read_text(encoding="utf-8") for header in [api_header, *OWN_HEADERS])
+    text = CPLUSPLUS_ONLY.sub("", COMMENT.sub(" ", text.replace("\\\n", " ")))
+
+    ffi = cffi.FFI()
+    ffi.cdef(DIRECTIVE_OR_EXPORT.sub("", text))
+    ffi.set_source("se_runtime._declarations", None)
+    with redirect_stdout(None):
+        ffi.emit_python_code(str(output))
+    with output.open("a", encoding="utf-8") as module:
+        module.writelines(
+            f"{name} = {value_of(name, value)!r}\n" for name, value in CONSTANT.findall(text)
+        )
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,76 @@
+# Nothing here is an extension module: cffi opens the native parts, which are
+# installed beside the library. So one wheel serves every version of Python.
+python_native = {'install': get_option('python'),
+                 'build_by_default': get_option('python'),
+                 'install_dir': get_option('libdir'),
+                 'install_tag': 'runtime'}
+
+python_targets = runtime_targets + [
+  shared_module('se_python', 'native/support.c',
+    dependencies: threads_dep,
+    # The runtime may call it until the process ends.
+    link_args: '-Wl,-z,nodelete',
+    kwargs: python_native,
+  ),
+  shared_module('se_histogram', 'native/histogram.cc',
+    '../../src/wrappers/status.cc',
+    include_directories: include_directories('../../examples'),
+    cpp_args: '-ffunction-sections',
+    dependencies: [se_c_api_dep, runtime_absl_dep, shipped_dep],
+    link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' +
+                meson.current_source_dir() / 'native/histogram.map'],
+    link_depends: 'native/histogram.map',
+    kwargs: python_native,
+  ),
+]
+
+if is_variable('histogram_fatbin')
+  python_targets += histogram_fatbin
+elif have_cuda
+  python_targets += custom_target('python_histogram_fatbin',
+    input: '../../examples/histogram/kernels.cu',
+    output: 'kernels.fatbin',
+    depend_files: '../../examples/histogram/shape.h',
+    command: [nvcc, '--fatbin', '-std=c++17', '-arch=all-major', '--no-compress',
+              '@INPUT@', '-o', '@OUTPUT@'],
+    kwargs: python_native,
+  )
+endif
+
+# The tests put the package together themselves, with their own Python.
+if not get_option('python')
+  subdir_done()
+endif
+
+python = import('python').find_installation(pure: true, modules: 'cffi')
+package_dir = python.get_install_dir() / 'se_runtime'
+
+install_subdir('se_runtime',
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', '_histogram/__pycache__'],
+)
+python_targets += custom_target('declarations',
+  input: 'declare.py',
+  output: '_declarations.py',
+  depend_files: ['../../include/se_c_api.h', 'native/support.h',
+                 'native/histogram.h'],
+  command: [python, '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: package_dir,
+  install_tag: 'python-runtime',
+)
+
+foreach name, path : {
+  'README.md': meson.project_source_root() / 'packaging/NOTICES.md',
+  'Apache-2.0': '/usr/share/common-licenses/Apache-2.0',
+  'GPL-3': '/usr/share/common-licenses/GPL-3',
+  'libstdc++6-copyright': '/usr/share/doc/libstdc++6/copyright',
+}
+  if import('fs').is_file(path)
+    install_data(path, rename: name, install_dir: package_dir / 'notices',
+                 install_tag: 'python-runtime')
+  endif
+endforeach
+
+alias_target('python_package', python_targets)

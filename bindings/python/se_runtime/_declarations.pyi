@@ -1,0 +1,6 @@
+# The build writes this module from se_c_api.h: `ffi`, and each macro as a constant.
+from typing import Any
+
+ffi: Any
+
+def __getattr__(name: str) -> Any: ...

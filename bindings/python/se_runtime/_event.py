@@ -1,0 +1,78 @@
+"""Events and timers."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Sequence
+
+from ._backlog import Mark
+from ._declarations import ffi
+from ._handle import Handle, Lease, Work
+from ._native import CData, api, check
+from ._waits import polled, wait
+
+
+class Event(Work):
+    """Stands for a stream's work up to its latest record. One never recorded is complete."""
+
+    _ENTRY_PREFIX = "Event"
+
+    def __init__(self, handle: CData) -> None:
+        super().__init__(handle)
+        self._recorded: Sequence[Mark] = ()
+        self._recording = threading.RLock()
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Waits for the recorded work, and raises its failure."""
+        marks = self._recorded
+        wait(functools.partial(api.Event_Synchronize, self._handle), timeout)
+        self._reached(marks)
+
+    def export(self, timeout: float | None = None) -> Lease:
+        """Lends the native event of the latest record.
+
+        If the record has none, this waits for the work, and the lease's `native` is None.
+        """
+        native, lease = ffi.new("void**"), ffi.new("SE_Lease**")
+        wait(lambda left: api.Event_Export(self._handle, left, native, lease), timeout)
+        return Lease(lease[0], native[0])
+
+    def _record(self, stream: CData, mark: Mark) -> None:
+        # A wait ends the loans of the mark that it saw, so mark and record must never differ.
+        with self._recording:
+            earlier, self._recorded = self._recorded, ()
+            status = api.Stream_RecordEvent(stream, self._handle)
+            self._recorded = earlier if status else [mark]
+        check(status)
+
+    def _marks(self) -> Sequence[Mark]:
+        return self._recorded
+
+    def _is_current(self, marks: Sequence[Mark]) -> bool:
+        return marks is self._recorded
+
+    def _details(self) -> str:
+        # A query would tell the race detector that the program has seen the work finish.
+        return "recorded" if self._recorded else "not recorded here"
+
+
+class Timer(Handle):
+    """Measures, on the device's clock, from its latest start to the stop that follows."""
+
+    def __init__(self, handle: CData) -> None:
+        super().__init__(handle)
+        self._stopped_at: Mark | None = None  # keeps the cause of a failure
+
+    def elapsed(self, timeout: float | None = None) -> float:
+        """Waits for the stop, and gives the time in seconds."""
+        time = ffi.new("uint64_t*")
+        wait(lambda left: api.Timer_Elapsed(self._handle, left, time), timeout)
+        return int(time[0]) / 1e9
+
+    async def elapsed_async(self) -> float:
+        """`elapsed` for asyncio."""
+        return await polled(self.elapsed)
+
+    def _details(self) -> str:
+        return "stopped" if self._stopped_at else "not stopped"

@@ -1,0 +1,1 @@
+"""The job of `python -m se_runtime`: examples/histogram, driven from Python."""

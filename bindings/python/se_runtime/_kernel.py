@@ -1,0 +1,97 @@
+"""Modules, kernels, and the arguments of a launch."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import _declarations as c
+from ._arguments import c_string, host_memory, unsigned
+from ._buffer import Buffer, Use, use_fields
+from ._declarations import ffi
+from ._errors import InvalidArgumentError
+from ._handle import Handle
+from ._native import CData, api, describe, output
+from ._values import ArgKind, KernelInfo, KernelParam, from_struct
+
+
+class Kernel(Handle):
+    """What `Stream.launch` runs. It keeps its module alive."""
+
+    def __init__(self, handle: CData, name: str) -> None:
+        super().__init__(handle)
+        self.name = name
+
+    @functools.cached_property
+    def info(self) -> KernelInfo:
+        """Its parameters and limits."""
+        info = describe("SE_KernelInfo", api.Kernel_Describe, self._handle)
+        raw = (info.params[index] for index in range(info.param_count))
+        params = tuple(KernelParam(ArgKind(param.kind), param.size) for param in raw)
+        return from_struct(
+            KernelInfo,
+            info,
+            params=params if info.flags & c.SE_KERNEL_PARAMS_KNOWN else None,
+            implicit_local=bool(info.flags & c.SE_KERNEL_IMPLICIT_LOCAL),
+        )
+
+    def _details(self) -> str:
+        return repr(self.name)
+
+
+class Module(Handle):
+    """Code that a device has loaded."""
+
+    def __init__(self, handle: CData, format: str) -> None:
+        super().__init__(handle)
+        self.format = format
+
+    def kernel(self, name: str) -> Kernel:
+        """Finds a kernel by its name."""
+        raw_name = c_string(name, "name")
+        return Kernel(output("SE_Kernel*", api.Module_GetKernel, self._handle, raw_name), name)
+
+    def _details(self) -> str:
+        return f"of format {self.format!r}"
+
+
+@dataclass(frozen=True)
+class LocalMemory:
+    """A kernel argument: `size` bytes of scratch memory for each workgroup."""
+
+    size: int
+
+
+def argument_fields(argument: object, index: int) -> dict[str, object]:
+    """The fields of an SE_KernelArg, which keep a scalar's bytes alive."""
+    if isinstance(argument, (Buffer, Use)):
+        return {"kind": c.SE_ARG_BUFFER, **use_fields(argument)}
+    role = f"argument {index}"
+    if isinstance(argument, LocalMemory):
+        return {"kind": c.SE_ARG_LOCAL, "size": unsigned(argument.size, f"the size of {role}")}
+    if type(argument) in (int, float, bool, complex):
+        raise TypeError(
+            f"{role} is a Python {type(argument).__name__}, whose size is unknown; "
+            "use a scalar of NumPy or ctypes, such as numpy.int32(1)"
+        )
+    if getattr(argument, "ndim", 0):
+        raise TypeError(
+            f"{role} is an array; copy it to a Buffer, or pass its bytes to have it by value"
+        )
+    scalar = host_memory(argument, role)
+    return {"kind": c.SE_ARG_SCALAR, "data": scalar, "size": len(scalar)}
+
+
+def launch_dims(groups: int | Sequence[int], group_size: int | Sequence[int]) -> CData:
+    counts, sizes = _axes(groups, "groups"), _axes(group_size, "group_size")
+    rank = max(len(counts), len(sizes))
+    counts += [1] * (rank - len(counts))
+    return ffi.new("SE_LaunchDims*", {"rank": rank, "groups": counts, "group_size": sizes})
+
+
+def _axes(value: int | Sequence[int], role: str) -> list[int]:
+    axes = value if isinstance(value, Sequence) else [value]
+    if not 1 <= len(axes) <= 3:
+        raise InvalidArgumentError(f"{role} has {len(axes)} dimensions; it must have 1 to 3")
+    return [unsigned(axis, role, 32) for axis in axes]

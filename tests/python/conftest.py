@@ -1,0 +1,46 @@
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from helpers import BUILD, DEVICES, Gate
+from stage import stage
+
+
+def pytest_configure(config):
+    folder = tempfile.TemporaryDirectory(prefix="se-python-")
+    config.add_cleanup(folder.cleanup)
+    stage(BUILD, Path(folder.name))
+    sys.path.insert(0, folder.name)
+    os.environ["PYTHONPATH"] = folder.name
+    # Hundreds of interpreters import the package.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    config.addinivalue_line("filterwarnings", "error::pytest.PytestUnraisableExceptionWarning")
+
+
+@pytest.fixture
+def open_device():
+    import se_runtime
+
+    return se_runtime.open
+
+
+@pytest.fixture(params=DEVICES)
+def dev(request, open_device):
+    """Each device in turn."""
+    with open_device(request.param) as executor:
+        yield executor
+
+
+@pytest.fixture
+def host(open_device):
+    with open_device("host:0") as executor:
+        yield executor
+
+
+@pytest.fixture
+def gate():
+    gate = Gate()
+    yield gate
+    gate.open()

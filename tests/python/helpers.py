@@ -1,0 +1,73 @@
+import os
+import re
+import subprocess
+import sys
+import textwrap
+import threading
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["SE_TEST_BUILD"])
+DEVICES = os.environ["SE_TEST_DEVICES"].split()
+HEADER = ROOT / "include/se_c_api.h"
+MOCK_DRIVER = BUILD / "tests/drivers/libse_driver_blocking.so"
+
+# Only ends a test that would hang.
+PATIENCE = 120
+
+needs_cuda = pytest.mark.skipif("cuda:0" not in DEVICES, reason="needs the CUDA Toolkit")
+needs_opencl = pytest.mark.skipif("opencl:0" not in DEVICES, reason="needs PoCL")
+
+
+class Gate:
+    """A host function that holds its stream until the test opens it."""
+
+    def __init__(self):
+        self.entered, self._opened = threading.Event(), threading.Event()
+        self.open = self._opened.set
+
+    def __call__(self):
+        self.entered.set()
+        assert self._opened.wait(PATIENCE)
+
+
+def run(*command, env=None, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": PATIENCE} | options
+    env = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
+    return subprocess.run(command, env=env, check=False, **options)
+
+
+def succeed(*command, **options):
+    """Gives the output of a command that must end well and write no error."""
+    done = run(*command, **options)
+    assert done.returncode == 0 and not done.stderr, (done.returncode, done.stderr.decode())
+    return done.stdout.decode()
+
+
+def run_script(script, *arguments, **options):
+    return succeed(sys.executable, "-c", textwrap.dedent(script), *arguments, **options)
+
+
+def listed_counts(report):
+    rows = re.findall(r"^  0x(\w\w) '.+' +(\d+) +[\d.]+%$", report, re.MULTILINE)
+    return {int(byte, 16): int(count) for byte, count in rows}
+
+
+def when_waiting(action):
+    """Acts on another thread once the main one is inside a wait, which must let it run."""
+    main = threading.main_thread().ident
+
+    def is_waiting():
+        frame = sys._current_frames()[main]
+        while frame and not frame.f_code.co_filename.endswith("_waits.py"):
+            frame = frame.f_back
+        return frame is not None
+
+    def watch():
+        while not is_waiting():
+            threading.Event().wait(0.001)
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
