@@ -6,8 +6,8 @@ python_native = {'install': get_option('python'),
                  'install_tag': 'runtime'}
 
 python_targets = runtime_targets + [
-  shared_module('se_python', 'native/support.c',
-    dependencies: threads_dep,
+  shared_module('se_python', 'native/copies.c', 'native/support.c',
+    dependencies: [se_c_api_dep, threads_dep],
     # The runtime may call it until the process ends.
     link_args: '-Wl,-z,nodelete',
     kwargs: python_native,

@@ -100,7 +100,8 @@ def test_a_read_only_array_stays_read_only(host):
     assert x.host_view().readonly
     assert not np.from_dlpack(x).flags.writeable
     assert np.from_dlpack(x, copy=True).flags.writeable
-    pytest.raises(BufferError, x.__dlpack__)
+    with pytest.raises(BufferError):
+        x.__dlpack__()
 
 
 def test_a_copy_is_made_if_and_only_if_it_is_wanted(dev):
@@ -111,8 +112,10 @@ def test_a_copy_is_made_if_and_only_if_it_is_wanted(dev):
     copy[0] = 0
     assert x.tobytes() == np.int32([3, 3]).tobytes()
     if dev.device.driver != "host":
-        pytest.raises(BufferError, np.from_dlpack, x, device="cpu", copy=False)
-    pytest.raises(BufferError, x.__dlpack__, dl_device=(10, 0))
+        with pytest.raises(BufferError):
+            np.from_dlpack(x, device="cpu", copy=False)
+    with pytest.raises(BufferError):
+        x.__dlpack__(dl_device=(10, 0))
 
 
 def test_host_memory_takes_no_stream(dev):
@@ -155,7 +158,8 @@ def test_a_cuda_export_follows_the_stream_rules(gate):
     stream.call(gate)
     stream.fill(x, 1)
     x.__dlpack__(stream=-1)
-    pytest.raises(BufferError, x.__dlpack__, stream=0)
+    with pytest.raises(BufferError):
+        x.__dlpack__(stream=0)
     assert not stream.query()
     when_waiting(gate.open)
     x.__dlpack__(stream=1)

@@ -19,7 +19,8 @@ def test_an_execution_has_a_profile_and_results(dev):
     assert profile.peak_temporary_bytes >= 64
     (result,) = execution.results()
     assert (result.shape, result.tobytes()) == ((2,), b"\xff" * 8)
-    pytest.raises(se.NotFoundError, tracker.resolve, execution.id)
+    with pytest.raises(se.NotFoundError):
+        tracker.resolve(execution.id)
     del execution, result
     dev.synchronize()
     assert dev.memory_stats().live_count == 0
@@ -32,7 +33,8 @@ def test_registering_takes_the_streams_unless_it_is_refused(host):
         tracker.register(borrowed, host.stream())
     assert pool.stats().borrowed == 1
     tracker.register(borrowed).block_until_done()
-    pytest.raises(se.InvalidArgumentError, borrowed.call, int)
+    with pytest.raises(se.InvalidArgumentError):
+        borrowed.call(int)
     borrowed.close()
     assert pool.stats().borrowed == 0
 
@@ -54,7 +56,8 @@ def test_a_stuck_execution_is_listed_and_can_be_cancelled(host, gate):
     assert "the gate" in str(tracker.list())
     execution.cancel()
     gate.open()
-    pytest.raises(se.CancelledError, execution.block_until_done)
+    with pytest.raises(se.CancelledError):
+        execution.block_until_done()
 
 
 def test_the_tracker_keeps_the_cause_of_a_failure(host):
@@ -62,7 +65,8 @@ def test_the_tracker_keeps_the_cause_of_a_failure(host):
     stream.call(divmod, 1, 0)
     number = tracker.register(stream).id
     del stream
-    pytest.raises(se.Error, tracker.resolve(number).block_until_done)
+    with pytest.raises(se.Error):
+        tracker.resolve(number).block_until_done()
     gc.collect()
     with pytest.raises(se.Error) as raised:
         tracker.resolve(number).block_until_done()

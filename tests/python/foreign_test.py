@@ -60,8 +60,10 @@ def test_what_is_exported_can_be_imported(device):
 
 def test_the_host_has_no_native_streams_or_extensions(host):
     assert not hasattr(host.stream(), "__cuda_stream__")
-    pytest.raises(se.UnimplementedError, host.stream().export)
-    pytest.raises(se.UnimplementedError, host.extension, "vendor.absent")
+    with pytest.raises(se.UnimplementedError):
+        host.stream().export()
+    with pytest.raises(se.UnimplementedError):
+        host.extension("vendor.absent")
 
 
 @needs_cuda

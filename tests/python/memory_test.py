@@ -53,7 +53,8 @@ def test_a_slice_keeps_its_buffer_unless_that_is_freed(host):
         tail = x[32:]
     x.free()
     assert host.memory_stats().live_count == 0
-    pytest.raises(se.InvalidArgumentError, tail.tobytes)
+    with pytest.raises(se.InvalidArgumentError):
+        tail.tobytes()
 
 
 def test_a_dropped_buffer_is_not_reused_before_its_last_use(dev, gate):

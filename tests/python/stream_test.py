@@ -55,13 +55,14 @@ def test_the_lines_of_the_design_work(capsys):
     ],
     ids=lambda source: type(source).__name__,
 )
-def test_anything_with_the_buffer_protocol_is_copied(dev, source):
+@pytest.mark.parametrize("label", [None, "the long way"])
+def test_anything_with_the_buffer_protocol_is_copied(dev, source, label):
     expected = memoryview(source).tobytes()
     stream, out = dev.stream(), bytearray(len(expected))
     x, y = dev.allocate(len(out)), dev.allocate_pinned(len(out))
-    stream.copy(x, source)
-    stream.copy(y, x)
-    stream.copy(out, y)
+    stream.copy(x, source, label=label)
+    stream.copy(y, x, label=label)
+    stream.copy(out, y, label=label)
     stream.synchronize()
     assert out == expected
 
@@ -183,9 +184,9 @@ def test_a_copy_keeps_host_memory_until_it_is_done_and_no_longer(dev, gate):
 )
 def test_host_memory_is_the_callers_again_straight_after_a_wait(dev, wait):
     stream, x = dev.stream(), dev.allocate(64)
-    for _ in range(50):
+    for label in [None, "the long way"] * 25:
         with mmap.mmap(-1, 64) as mapped:  # closing refuses while it is borrowed
-            stream.copy(x, mapped)
+            stream.copy(x, mapped, label=label)
             wait(stream)
 
 
@@ -232,7 +233,8 @@ def test_the_cause_passes_through_waits_and_outlives_its_stream(host, gate, fail
     first.call(divmod, 1, 0)
     if fails_first:
         gate.open()
-        pytest.raises(se.Error, first.synchronize)
+        with pytest.raises(se.Error):
+            first.synchronize()
     second.wait(first.record())
     third.wait(second)
     unrelated.wait(first, order_only=True)
@@ -251,7 +253,8 @@ def test_a_cause_goes_with_its_stream(host):
 
     stream = host.stream()
     stream.call(fail, host.allocate(64))
-    pytest.raises(se.NotFoundError, stream.synchronize)
+    with pytest.raises(se.NotFoundError):
+        stream.synchronize()
     del stream
     gc.collect()
     host.synchronize()

@@ -25,6 +25,7 @@ def wait(request, host, gate):
     """Each kind of wait, for a stream that is behind the gate."""
     stream, x = host.stream_pool().borrow(), host.allocate(4)
     timer = timed(stream, lambda: stream.call(gate, uses=[x], label="the gate"))
+    assert gate.entered.wait(PATIENCE)
     if request.param == "execution":
         return se.Tracker().register(stream).block_until_done
     return {
@@ -50,7 +51,7 @@ def test_an_expired_wait_names_the_work_and_harms_nothing(wait, gate, timeout):
 def test_other_threads_run_during_a_wait(wait, gate):
     when_waiting(gate.open)
     wait(None)
-    assert gate.entered.is_set()
+    wait(0)
 
 
 def test_ctrl_c_ends_a_wait_and_harms_nothing(wait, gate):
@@ -154,7 +155,8 @@ def test_a_query_does_not_wait(dev, gate):
 def test_a_timer_must_be_stopped(host):
     stream, timer = host.stream(), host.timer()
     stream.start_timer(timer)
-    pytest.raises(se.FailedPreconditionError, timer.elapsed)
+    with pytest.raises(se.FailedPreconditionError):
+        timer.elapsed()
     stream.call(int)
     stream.stop_timer(timer)
     assert 0 < timer.elapsed() < PATIENCE

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "python_abi.h"
+
 typedef struct Finished {
   pthread_mutex_t mutex;
   pthread_cond_t not_empty;
@@ -54,11 +56,6 @@ uint64_t se_python_take_finished(uintptr_t* tokens, uint64_t capacity) {
 
 void se_python_forget_finished(void) { finished = (Finished)NONE_FINISHED; }
 
-/* From Python's stable ABI. Declared here, so that building needs no Python.h
- * and ties the file to no version. */
-int PyCapsule_IsValid(void* capsule, const char* name);
-void* PyCapsule_GetPointer(void* capsule, const char* name);
-
 /* DLPack's two managed tensors, up to their deleters. */
 typedef struct Versioned {
   uint32_t version[2];
@@ -73,7 +70,7 @@ typedef struct Unversioned {
 } Unversioned;
 
 /* A consumer renames the capsule when it takes the tensor. */
-static void* TensorNamed(void* capsule, const char* name) {
+static void* TensorNamed(PyObject* capsule, const char* name) {
   return PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name)
                                           : NULL;
 }

@@ -1,4 +1,4 @@
-/* The two destructors that the Python package cannot write in Python. */
+/* What the Python package cannot do in Python, or not fast enough. */
 #ifndef SE_BINDINGS_PYTHON_NATIVE_SUPPORT_H_
 #define SE_BINDINGS_PYTHON_NATIVE_SUPPORT_H_
 
@@ -17,5 +17,8 @@ void se_python_forget_finished(void);
 /* The destructor of a DLPack capsule: deletes a tensor that no consumer took.
  * It may run while an exception is being raised, which Python code cannot. */
 void se_python_destroy_capsule(void* capsule);
+
+/* The PyMethodDef of a function in copies.c, by the name of its entry. */
+const void* se_python_find_method(const char* name);
 
 #endif /* SE_BINDINGS_PYTHON_NATIVE_SUPPORT_H_ */

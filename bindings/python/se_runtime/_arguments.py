@@ -6,7 +6,7 @@ import enum
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from . import _declarations as c
 from ._declarations import ffi
@@ -61,10 +61,11 @@ def c_string(text: str | None, role: str) -> CData:
 def choice(value: _Choice | int | str, kind: type[_Choice], role: str) -> _Choice:
     """A member of an enumeration, which may be given by its name."""
     try:
-        return kind[value.strip().upper()] if isinstance(value, str) else kind(value)
+        member = kind[value.strip().upper()] if isinstance(value, str) else kind(value)
     except (KeyError, ValueError):
         names = ", ".join(kind.__members__).lower()
         raise InvalidArgumentError(f"{role} is {value!r}; it must be one of {names}") from None
+    return cast(_Choice, member)
 
 
 def nanoseconds(seconds: float | None, role: str = "timeout") -> int:

@@ -9,26 +9,25 @@ from typing import NamedTuple
 from ._errors import Cause
 from ._lifetimes import memory, next_token
 
-_TRIM_INTERVAL = 256
-
 
 class Backlog:
     """The host memory that a stream has borrowed, and the exceptions that have failed it."""
 
     def __init__(self) -> None:
-        # (a ticket drawn after the copy was enqueued, the token of its host memory)
-        self._loans: deque[tuple[int, int]] = deque()
+        # The tokens of host memory, each added after its copy was enqueued.
+        self.loans: list[int] = []
+        # Earlier ones, each batch with a ticket that was drawn after it.
+        self._batches: deque[tuple[int, list[int]]] = deque()
         self._causes: set[Cause] = set()
         self._waiters: weakref.WeakValueDictionary[int, Backlog] = weakref.WeakValueDictionary()
 
-    def add_loan(self, token: int) -> None:
-        """Notes the host memory of a copy that has been enqueued."""
-        self._loans.append((next_token(), token))
-        if len(self._loans) % _TRIM_INTERVAL == 0:
-            self.end_loans(0)
-
     def mark(self) -> Mark:
         """Stands for the work so far. Take it before the wait or record that it goes with."""
+        if batch := self.loans.copy():
+            # A race here can lose a token, but its destructor still ends the loan.
+            del self.loans[: len(batch)]
+            self.end_loans(0)
+            self._batches.append((next_token(), batch))
         return Mark(self, next_token())
 
     def end_loans(self, ticket: int) -> None:
@@ -37,15 +36,17 @@ class Backlog:
         Destructors run some time after a wait has returned. Without this, a caller could not
         resize a bytearray or close a mapped file straight after synchronizing.
         """
-        while True:
+        while self._batches:
             try:
-                loan = drawn, token = self._loans.popleft()
-            except IndexError:
+                drawn, batch = self._batches.popleft()
+            except IndexError:  # another thread was faster
                 return
-            if drawn > ticket and token in memory:
-                self._loans.appendleft(loan)
+            if drawn < ticket:
+                for token in batch:
+                    memory.pop(token, None)
+            elif not memory.keys().isdisjoint(batch):
+                self._batches.appendleft((drawn, batch))
                 return
-            memory.pop(token, None)
 
     def add_waiter(self, waiter: Backlog) -> None:
         """Notes that a failure of this stream passes to another, and so must its cause."""

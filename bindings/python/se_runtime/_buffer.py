@@ -17,7 +17,7 @@ from ._declarations import ffi
 from ._dtypes import BYTE, DType, parse_dtype
 from ._errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from ._handle import Lease, Resource, own
-from ._native import NULL, CData, api, check, describe, new_struct, output, take_text
+from ._native import NULL, CData, address, api, check, describe, new_struct, output, take_text
 from ._values import DeviceInfo, MemoryInfo, MemoryKind, from_struct
 from ._waits import polled, wait
 
@@ -55,6 +55,7 @@ class Buffer(Resource):
     ) -> None:
         self._home = home
         self._memory = memory
+        self._address = address(memory)
         self._layout = layout or Layout(BYTE, (memory.size,))
         # Shared with the slices and views.
         self._count = own(memory.opaque) if count is None else count
@@ -191,7 +192,8 @@ class Buffer(Resource):
                 f"the host cannot reach the memory of {self.device.name}; copy to pinned memory"
             )
         self._make_ready()
-        leased = ffi.gc(ffi.cast("char*", start or 0), lambda _, lease=self.export(): None)
+        lease = self.export()
+        leased = ffi.gc(ffi.cast("char*", start or 0), lambda _: lease.close())
         view = memoryview(ffi.buffer(leased, self.size) if self.size else bytearray())
         return view.toreadonly() if self.read_only else view
 

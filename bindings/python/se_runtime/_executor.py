@@ -234,10 +234,7 @@ class Executor(Handle):
         It compiles if need be, and the compiler's log is in the error.
         """
         if isinstance(data, os.PathLike):
-            if format == c.SE_FORMAT_HOST_PATH:
-                data = os.fsencode(data)
-            else:
-                data = Path(data).read_bytes()
+            data = os.fsencode(data) if format == c.SE_FORMAT_HOST_PATH else Path(data).read_bytes()
         elif isinstance(data, str):
             data = data.encode(errors="surrogateescape")
         code = host_memory(data, "the module")

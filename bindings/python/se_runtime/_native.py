@@ -73,7 +73,7 @@ def _refuse(entry: str, table: CData, *_arguments: object) -> NoReturn:
 
 
 class _Api:
-    """The fields of the table, which is loaded at first use, and `path`.
+    """The fields of the table, which is loaded at first use, with its `path` and the `table`.
 
     An entry that lies beyond the runtime's table raises UnimplementedError when it is called.
     """
@@ -89,7 +89,7 @@ class _Api:
             else functools.partial(_refuse, entry, table)
             for entry, field in ffi.typeof(_TABLE).fields
         }
-        vars(self).update(fields, path=path, _library=library)
+        vars(self).update(fields, path=path, table=table, _library=library)
         return getattr(self, name)
 
     @staticmethod

@@ -27,8 +27,11 @@ from ._declarations import ffi
 from ._dtypes import BYTE, fill_pattern
 from ._errors import Code, Error, code_and_message
 from ._event import Event, Timer
+from ._fast_copies import DECLINED, fast_copies
 from ._handle import Lease, Work
 from ._kernel import Kernel, argument_fields, launch_dims
+from ._lifetimes import memory as borrowed
+from ._lifetimes import next_token
 from ._native import NULL, CData, address, api, check, describe, new_struct, output, take_error
 from ._values import StreamInfo, from_struct
 from ._waits import Attempt, wait
@@ -36,15 +39,13 @@ from ._waits import Attempt, wait
 if TYPE_CHECKING:
     from ._executor import Executor
 
-_OP_OPTIONS = ffi.typeof("SE_OpOptions*")
-_OP_OPTIONS_SIZE = ffi.sizeof("SE_OpOptions")
-_VOID_POINTER = ffi.typeof("void*")
+# A stream that nobody waits for sorts its loans out this often.
+_MOST_LOANS = 1024
 
 
 def _op_options(label: str | None, uses: Sequence[Buffer | Use] = (), flags: int = 0) -> CData:
-    if label is None and not uses:
-        # The path of most operations, where new_struct would cost as much as all the rest.
-        return ffi.new(_OP_OPTIONS, {"struct_size": _OP_OPTIONS_SIZE, "flags": flags})
+    if label is None and not uses and not flags:
+        return new_struct("SE_OpOptions")
     return new_struct(
         "SE_OpOptions",
         label=c_string(label, "label"),
@@ -52,15 +53,6 @@ def _op_options(label: str | None, uses: Sequence[Buffer | Use] = (), flags: int
         use_count=len(uses),
         flags=flags,
     )
-
-
-def _borrow(host: CData, options: CData) -> int:
-    """Keeps host memory until the operation with these options is done with it."""
-    token = _lifetimes.next_token()
-    options.destructor = _lifetimes.support().se_python_note_finished
-    options.destructor_data = ffi.cast(_VOID_POINTER, token)
-    _lifetimes.memory[token] = host
-    return token
 
 
 def no_buffer_error() -> TypeError:
@@ -81,6 +73,8 @@ class Stream(Work):
         super().__init__(handle)
         self.executor = executor
         self._backlog = Backlog()
+        self._number = address(handle)
+        self._copy_buffer, self._copy_from_host, self._copy_to_host = fast_copies()
         self._cuda_lease: Lease | None = None
 
     @property
@@ -119,22 +113,59 @@ class Stream(Work):
         One is a buffer. The other is a buffer of any device, or C-contiguous host memory with the
         buffer protocol, which must be left alone until the copy has finished.
         """
+        if label is not None:
+            return self._copy(destination, source, label)
+
+        # The short way, written out because each further call would add a tenth to its time.
+        to_buffer = type(destination) is Buffer
+        if to_buffer and destination._layout.read_only:
+            status = DECLINED
+        elif to_buffer and type(source) is Buffer:
+            status = self._copy_buffer(self._number, destination._address, source._address)
+        elif to_buffer or type(source) is Buffer:
+            host: HostMemory = source if to_buffer else destination
+            token = next_token()
+            try:
+                borrowed[token] = view = memoryview(host)
+            except TypeError:
+                status = DECLINED
+            else:
+                if to_buffer:
+                    status = self._copy_from_host(self._number, destination._address, view, token)
+                else:
+                    status = self._copy_to_host(self._number, view, source._address, token)
+                if status:
+                    borrowed.pop(token, None)
+                else:
+                    (loans := self._backlog.loans).append(token)
+                    if len(loans) >= _MOST_LOANS:
+                        self._backlog.mark()
+        else:
+            status = DECLINED
+
+        if status == DECLINED:
+            self._copy(destination, source, None)
+        elif status:
+            raise take_error(ffi.cast("SE_Status*", status))
+
+    def _copy(self, destination: object, source: object, label: str | None) -> None:
         options = _op_options(label)
         if isinstance(destination, Buffer):
             target = destination._to_write("the destination")
             if isinstance(source, Buffer):
-                check(api.Stream_Copy(self._handle, target, source._memory, options))
-                return
+                return check(api.Stream_Copy(self._handle, target, source._memory, options))
             host = host_memory(source, "the source")
-            token = _borrow(host, options)
-            check(api.Stream_CopyFromHost(self._handle, target, host, len(host), options))
+            entry, arguments = api.Stream_CopyFromHost, (target, host, len(host))
         elif isinstance(source, Buffer):
             host = host_memory(destination, "the destination", writable=True)
-            token = _borrow(host, options)
-            check(api.Stream_CopyToHost(self._handle, host, len(host), source._memory, options))
+            entry, arguments = api.Stream_CopyToHost, (host, len(host), source._memory)
         else:
             raise no_buffer_error()
-        self._backlog.add_loan(token)
+        options.destructor_data, options.destructor = _lifetimes.keep(borrowed, host)
+        check(entry(self._handle, *arguments, options))
+        self._backlog.loans.append(address(options.destructor_data))
+        if len(self._backlog.loans) >= _MOST_LOANS:
+            self._backlog.mark()
 
     def send_recv_local(self, send: Buffer, recv: Buffer, *, label: str | None = None) -> None:
         """Copies `send` to `recv`, which must both be on the stream's device."""
@@ -239,7 +270,7 @@ class Stream(Work):
             return functools.partial(api.Stream_Synchronize, self._handle)
 
     def abort(self, message: str | None = None, code: Code | str = Code.ABORTED) -> None:
-        """Fails the stream, unless it has failed. Work that has reached the device may still run."""
+        """Fails the stream, unless it has failed. Work that the device has may still run."""
         status = choice(code, Code, "code")
         check(api.Stream_Abort(self._handle, status, c_string(message, "message")))
 
