@@ -50,8 +50,7 @@ def test_an_expired_wait_names_the_work_and_harms_nothing(wait, gate, timeout):
 
 def test_other_threads_run_during_a_wait(wait, gate):
     when_waiting(gate.open)
-    wait(None)
-    wait(0)
+    wait(PATIENCE)  # expires unless the other thread can open the gate
 
 
 def test_ctrl_c_ends_a_wait_and_harms_nothing(wait, gate):
