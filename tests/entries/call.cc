@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 namespace se::entries {
 namespace {
 
 constexpr uint64_t kMaxStructSize = 65536;
-
-uint64_t destructors_given = 0;
 
 const Struct* FindStruct(std::string_view name) {
   for (const Struct* each = kStructs; each->name != nullptr; ++each) {
@@ -153,14 +150,13 @@ void Call::AdoptOutput(const Slot& slot) {
   } else if (type == "SE_DeviceMemoryBase") {
     world_.Adopt("SE_Buffer", value());
   } else if (slot.In("tensor")) {
-    auto* tensor = static_cast<Tensor*>(value());
-    tensor->deleter(tensor);
+    DeleteTensor(value());
   }
 }
 
 Outcome Call::Make() {
   const uint64_t destructors = CountDestructors();
-  destructors_given += destructors;
+  ExpectDestructors(destructors);
   const uint64_t run_before = DestructorsRunHere();
   SE_Status* status = entry_.call(Api(), words_.data());
   const uint64_t run_here = DestructorsRunHere() - run_before;
@@ -188,12 +184,6 @@ Outcome Call::Make() {
     }
   }
   return outcome;
-}
-
-bool Call::AwaitDestructors() {
-  AwaitCount(&DestructorsRun(), destructors_given);
-  return std::exchange(destructors_given, CountOf(&DestructorsRun())) ==
-         CountOf(&DestructorsRun());
 }
 
 }  // namespace se::entries

@@ -44,10 +44,6 @@ class Call {
   // The world adopts the handles that it outputs.
   Outcome Make();
 
-  // Waits until each destructor that calls have taken has run. False if some
-  // ran twice.
-  static bool AwaitDestructors();
-
  private:
   void Add(const char* owner, const Member& member, int parent,
            const std::string& prefix);

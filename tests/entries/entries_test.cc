@@ -166,7 +166,7 @@ class Trials {
 
   void End() {
     world_.reset();
-    if (!Call::AwaitDestructors()) Complain("a destructor ran twice");
+    if (SomeDestructorRanTwice()) Complain("a destructor ran twice");
     if (!NativeMock().WaitUntilClosed()) Complain("driver objects are left");
     static size_t known_breaches = 0;
     const std::vector<std::string> breaches = NativeMock().breaches();

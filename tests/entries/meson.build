@@ -12,7 +12,7 @@ entries_dep = declare_dependency(
   link_with: static_library('entries', 'call.cc', 'world.cc',
     entries_description,
     dependencies: [plain_test_dep, mock_driver_dep],
-    override_options: test_options,
+    override_options: has_fuzzers ? [] : test_options,
   ),
   dependencies: [plain_test_dep, mock_driver_dep],
 )

@@ -13,6 +13,7 @@ constexpr SE_HostKernel kKernel = {"kernel", EmptyKernel, nullptr, 0, 0};
 constexpr std::string_view kPinned = "pinned";
 constexpr int64_t kShape = World::kBufferSize;
 
+uint64_t destructors_expected;
 Counter destructors_run;
 thread_local uint64_t destructors_run_here;
 
@@ -65,8 +66,13 @@ uint64_t Word(T* pointer) {
 
 }  // namespace
 
-const Counter& DestructorsRun() { return destructors_run; }
+void ExpectDestructors(uint64_t count) { destructors_expected += count; }
 uint64_t DestructorsRunHere() { return destructors_run_here; }
+
+bool SomeDestructorRanTwice() {
+  const uint64_t run = CountOf(&destructors_run);
+  return std::exchange(destructors_expected, run) != run;
+}
 
 mock::Driver& NativeMock() {
   static mock::Driver& driver = []() -> mock::Driver& {
@@ -99,7 +105,10 @@ bool IsListed(std::string_view list, std::string_view owner,
 }
 
 World::World(const SE_ExecutorApiFn& api, std::string device)
-    : api_(api), device_(std::move(device)) {}
+    : api_(api), device_(std::move(device)) {
+  static SE_DestructorFn on_delete = CountDestructor;
+  tensor_ = TensorOf(memory_[3].data(), &kShape, &on_delete);
+}
 
 World::~World() {
   for (const Held& each : held_) {
@@ -109,6 +118,7 @@ World::~World() {
     api_.Status_Release(static_cast<SE_Status*>(each.handle));
   }
   AwaitCount(&allocators_gone_, allocators_);
+  AwaitCount(&destructors_run, destructors_expected);
   if (native_event_ != nullptr) NativeMock().DestroyNativeEvent(native_event_);
   if (native_queue_ != nullptr) NativeMock().DestroyNativeQueue(native_queue_);
 }
@@ -266,24 +276,7 @@ std::optional<uint64_t> World::GoodValue(std::string_view owner,
   if (is("SE_NativeMemory.handle")) return Word(memory_[2].data());
   if (is("native_stream")) return Word(NativeQueue());
   if (is("native_event")) return Word(NativeEvent());
-  if (is("tensor")) {
-    tensor_ = {.major = 1,
-               .minor = 0,
-               .owner = nullptr,
-               .deleter = [](Tensor* self) { CountDestructor(self); },
-               .flags = 0,
-               .data = memory_[3].data(),
-               .device_type = 1,
-               .device_id = 0,
-               .rank = 1,
-               .type_code = 0,
-               .type_bits = 8,
-               .type_lanes = 1,
-               .shape = &kShape,
-               .strides = nullptr,
-               .byte_offset = 0};
-    return Word(&tensor_);
-  }
+  if (is("tensor")) return Word(&tensor_);
 
   if (is("SE_KernelArg.size")) return 0;
   if (is("size shape")) return kBufferSize;

@@ -19,10 +19,12 @@ namespace se::entries {
 // A driver with every group and an extension, which the first call adds.
 mock::Driver& NativeMock();
 
-// The calls of the destructors that GoodValue hands out: on all threads, and on
-// this one.
-const Counter& DestructorsRun();
+// Of the destructors that GoodValue hands out: a call is about to take so many,
+// and so many have run on this thread.
+void ExpectDestructors(uint64_t count);
 uint64_t DestructorsRunHere();
+// Whether, since it was last asked, more have run than were expected.
+bool SomeDestructorRanTwice();
 
 // Whether `member` of `owner`, an entry or a struct, is in a list of words of
 // the form "owner.member", "member" or "*Suffix.member".
@@ -39,7 +41,7 @@ class World {
   World(const SE_ExecutorApiFn& api, std::string device);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
-  // Releases all, and waits until the executor's memory has been given back.
+  // Releases all, and waits for the destructors that are then due.
   ~World();
 
   // The same handle for the same type and name.
@@ -78,7 +80,7 @@ class World {
   void* native_event_ = nullptr;
   // To be read, to be written, imported, and in a tensor.
   alignas(64) std::array<std::array<uint8_t, kHostMemorySize>, 4> memory_{};
-  Tensor tensor_{};
+  Tensor tensor_;
 };
 
 }  // namespace se::entries

@@ -207,7 +207,7 @@ static void ATensorOutlivesItsHandleAndSeesPendingWork(void) {
   Tensor* tensor = exported;
   const uint8_t* bytes = (uint8_t*)tensor->data + tensor->byte_offset;
   for (int64_t at = 0; at < size; ++at) CHECK(bytes[at] == 7);
-  tensor->deleter(tensor);
+  DeleteTensor(tensor);
   CHECK(StatsOf(allocator).bytes_in_use == 0);
 }
 

@@ -84,7 +84,7 @@ void RunSequence(FuzzedDataProvider input) {
       MakeCall(input, world);
     }
   }
-  CHECK(Call::AwaitDestructors());
+  CHECK(!SomeDestructorRanTwice());
   CHECK(NativeMock().WaitUntilClosed());
   for (const std::string& breach : NativeMock().breaches()) {
     FAIL("%s", breach.c_str());

@@ -1,4 +1,4 @@
-if cxx.get_id() != 'clang' or not get_option('b_sanitize').contains('address')
+if not has_fuzzers
   subdir_done()
 endif
 
@@ -7,12 +7,12 @@ endif
 fuzzers = {
   'settings': {
     'source': 'settings_fuzzer.c',
-    'args': ['-max_len=300',
+    'args': ['-max_len=48',
              '-dict=' + meson.current_source_dir() / 'settings.dict'],
   },
   'calls': {
     'source': 'calls_fuzzer.cc',
-    'args': ['-max_len=256', '-len_control=0'],
+    'args': ['-max_len=128'],
   },
 }
 foreach name, fuzzer : fuzzers
@@ -26,7 +26,8 @@ foreach name, fuzzer : fuzzers
     override_options: test_options,
   )
   fuzzer_args = fuzzer['args'] + [
-    '-timeout=100', '-artifact_prefix=' + meson.current_build_dir() + '/',
+    '-len_control=0', '-timeout=100',
+    '-artifact_prefix=' + meson.current_build_dir() + '/',
   ]
   test('fuzz_' + name, fuzzer_exe,
     args: fuzzer_args + '-max_total_time=10',

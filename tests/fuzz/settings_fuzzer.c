@@ -68,6 +68,7 @@ int LLVMFuzzerInitialize(int* argc, char*** argv) {
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0 || size > kMaxValueSize) return 0;
+  if (memchr(data + 1, '\0', size - 1) != NULL) return 0;
   char value[kMaxValueSize] = "";
   memcpy(value, data + 1, size - 1);
   const size_t setting = data[0] % (COUNT_OF(kNames) + 1);

@@ -93,7 +93,7 @@ static void TensorRank(void) {
                               .rank = SE_MAX_TENSOR_RANK, .type_bits = 64);
   void* tensor = NULL;
   OK(Memory_ExportDLPack(&memory, info, &tensor));
-  ((Tensor*)tensor)->deleter(tensor);
+  DeleteTensor(tensor);
   ++info->rank;
   GIVES(SE_INVALID_ARGUMENT, "the limit is 64",
         Memory_ExportDLPack(&memory, info, &tensor));

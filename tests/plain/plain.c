@@ -225,3 +225,21 @@ SE_Code EmptyKernel(const SE_HostKernelCall* call, SE_Error* error) {
   (void)error;
   return SE_OK;
 }
+
+static void NotifyOwner(Tensor* self) {
+  (*(SE_DestructorFn*)self->owner)(self);
+}
+
+Tensor TensorOf(void* bytes, const int64_t* size, SE_DestructorFn* on_delete) {
+  return (Tensor){.major = 1,
+                  .owner = on_delete,
+                  .deleter = NotifyOwner,
+                  .data = bytes,
+                  .device_type = 1,
+                  .rank = 1,
+                  .type_bits = 8,
+                  .type_lanes = 1,
+                  .shape = size};
+}
+
+void DeleteTensor(void* tensor) { ((Tensor*)tensor)->deleter(tensor); }

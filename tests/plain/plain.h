@@ -112,6 +112,12 @@ typedef struct Tensor {
   uint64_t byte_offset;
 } Tensor;
 
+/* Host bytes, whose deleter calls *on_delete. Deleters are defined and called
+ * in C, as in C++ UBSan minds that each side has its own name for the struct.
+ */
+Tensor TensorOf(void* bytes, const int64_t* size, SE_DestructorFn* on_delete);
+void DeleteTensor(void* tensor);
+
 #ifdef __cplusplus
 } /* extern "C" */
 
