@@ -1,8 +1,8 @@
 # Nothing here is an extension module: cffi opens the native parts, which are
-# installed beside the library. So one wheel serves every version of Python.
+# installed under the library's folder. So one wheel serves every Python.
 python_native = {'install': get_option('python'),
                  'build_by_default': get_option('python'),
-                 'install_dir': get_option('libdir'),
+                 'install_dir': get_option('libdir') / 'se' / 'python',
                  'install_tag': 'runtime'}
 
 python_targets = runtime_targets + [

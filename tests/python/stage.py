@@ -9,14 +9,15 @@ import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2] / "bindings/python"
-BINARIES = [
-    "src/libse_runtime.so.1",
-    "src/se",
-    "bindings/python/libse_python.so",
-    "bindings/python/libse_histogram.so",
-    "bindings/python/kernels.fatbin",
-    "examples/histogram/kernels.fatbin",
-]
+# Each with its place in the wheel. The CUDA kernels are the example's, if that is built.
+BINARIES = {
+    "src/libse_runtime.so.1": "",
+    "src/se/drivers": "se",
+    "bindings/python/libse_python.so": "se/python",
+    "bindings/python/libse_histogram.so": "se/python",
+    "bindings/python/kernels.fatbin": "se/python",
+    "examples/histogram/kernels.fatbin": "se/python",
+}
 
 
 def stage(build, folder, *header):
@@ -24,10 +25,11 @@ def stage(build, folder, *header):
     shutil.copytree(SOURCE / "se_runtime", package)
     declare = [sys.executable, SOURCE / "declare.py", package / "_declarations.py", *header]
     subprocess.run(declare, check=True)
-    native.mkdir()
-    present = {path.name: path for name in BINARIES if (path := build.resolve() / name).exists()}
-    for name, path in present.items():
-        (native / name).symlink_to(path)
+    (native / "se/python").mkdir(parents=True)
+    for name, place in BINARIES.items():
+        built, link = build.resolve() / name, native / place / Path(name).name
+        if built.exists() and not link.exists():
+            link.symlink_to(built)
 
 
 if __name__ == "__main__":

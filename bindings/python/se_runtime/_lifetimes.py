@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from ._declarations import ffi
 from ._errors import FailedPreconditionError
-from ._native import CData, api, load, native_folder
+from ._native import CData, api, load, own_file
 
 _T = TypeVar("_T")
 
@@ -47,7 +47,7 @@ code: dict[int, Any] = {}
 @functools.cache
 def support() -> Any:
     """The functions of native/support.h."""
-    return immortal(load(native_folder() / "libse_python.so"))
+    return immortal(load(own_file("libse_python.so")))
 
 
 def keep(table: dict[int, Any], value: object) -> tuple[CData, CData]:

@@ -18,7 +18,7 @@ _TABLE = "SE_ExecutorApiFn"
 
 
 @functools.cache
-def native_folder() -> Path:
+def _native_folder() -> Path:
     """Where meson-python puts a wheel's libraries."""
     name = ".se_runtime.mesonpy.libs"
     folder = Path(__file__).parent.parent / name
@@ -31,6 +31,11 @@ def native_folder() -> Path:
         if (folder := Path(str(distribution.locate_file(name)))).is_dir():
             return folder
     raise NotFoundError(f"the package's folder {name} is missing; install it again, without -e")
+
+
+def own_file(name: str) -> Path:
+    """A native file that only this package uses."""
+    return _native_folder() / "se/python" / name
 
 
 def load(path: Path) -> Any:
@@ -95,7 +100,7 @@ class _Api:
     @staticmethod
     def _own_library() -> Path:
         name = f"libse_runtime.so.{c.SE_ABI_MAJOR}"
-        return min(native_folder().glob(f"{name}*"), default=native_folder() / name)
+        return min(_native_folder().glob(f"{name}*"), default=_native_folder() / name)
 
 
 api = _Api()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .. import Executor, Kernel, UnimplementedError
-from .._native import load, native_folder, string
+from .._native import load, own_file, string
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Kernels:
 
 
 def load_kernels(executor: Executor) -> Kernels:
-    path, fatbin = native_folder() / "libse_histogram.so", native_folder() / "kernels.fatbin"
+    path, fatbin = own_file("libse_histogram.so"), own_file("kernels.fatbin")
     example = load(path)
     bins, bytes_per_group = example.se_histogram_bins(), example.se_histogram_bytes_per_group()
     opencl = f"#define BINS {bins}u\n#define BYTES_PER_GROUP {bytes_per_group}u\n"
