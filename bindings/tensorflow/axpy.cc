@@ -43,11 +43,11 @@ constexpr Variant VariantOf(TF_DataType type, const char* name) {
           }};
 }
 
-// Integers are computed without their sign, so that they wrap around.
+// Integers are computed without their sign, so that they wrap around. There is
+// no int32, for TensorFlow keeps those variables on the CPU.
 constexpr Variant kVariants[] = {
     VariantOf<float>(TF_FLOAT, "axpy_f32"),
     VariantOf<double>(TF_DOUBLE, "axpy_f64"),
-    VariantOf<uint32_t>(TF_INT32, "axpy_i32"),
     VariantOf<uint64_t>(TF_INT64, "axpy_i64"),
 };
 
@@ -95,8 +95,8 @@ void Axpy::Launch(SP_Stream stream, TF_DataType type,
   const Variant* variant = std::ranges::find(kVariants, type, &Variant::type);
   if (variant == std::end(kVariants)) {
     TF_SetStatus(status, TF_UNIMPLEMENTED,
-                 "an SE device adds only to variables of float32, float64, "
-                 "int32 and int64; keep this one on the CPU");
+                 "an SE device adds only to variables of float32, float64 "
+                 "and int64; keep this one on the CPU");
     return;
   }
   SE_Kernel* kernel = GetKernel(*stream->device, variant->name, status);

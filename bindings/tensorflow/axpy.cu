@@ -14,5 +14,4 @@ __device__ void AxpyItem(T* y, const T* x, T a, unsigned long long count) {
 
 AXPY(axpy_f32, float)
 AXPY(axpy_f64, double)
-AXPY(axpy_i32, unsigned)
 AXPY(axpy_i64, unsigned long long)

@@ -6,7 +6,9 @@ tensorflow_mocks = shared_module('tensorflow_mocks', 'mocks.cc',
 )
 
 if have_tensorflow
-  executable('tensorflow_entries_test', 'entries_test.cc',
+  executable('tensorflow_entries_test', 'address_map_test.cc', 'entries_test.cc',
+    '../../bindings/tensorflow/address_map.cc', '../../bindings/tensorflow/api.cc',
+    include_directories: include_directories('../../bindings'),
     dependencies: [test_support_dep, tensorflow_dep],
     link_with: tensorflow_plugin,
     # TensorFlow may need the newer C++ library of its own environment.

@@ -42,7 +42,9 @@ def put(name, value):
 
 def variable(name, value):
     with on(name):
-        return tf.Variable(value)
+        held = tf.Variable(value)
+    assert held.device.endswith(DEVICES[name])
+    return held
 
 
 def test_only_the_devices_with_raw_addresses_are_listed():
@@ -79,12 +81,11 @@ def test_tensors_in_one_region_stay_apart():
 def test_a_variable_holds_what_is_assigned(name):
     held = variable(name, [1.0, 2.0])
     held.assign([3.0, 4.0])
-    assert held.device.endswith(DEVICES[name])
     assert held.numpy().tolist() == [3.0, 4.0]
 
 
 @pytest.mark.parametrize("name", WITH_KERNELS)
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
 @pytest.mark.parametrize("shape", [(), (0,), (7, 10_001)])
 def test_the_kernel_adds_and_subtracts(name, dtype, shape):
     a, b, c = (np.random.default_rng(3).normal(size=(3, *shape)) * 1000).astype(dtype)
