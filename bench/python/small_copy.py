@@ -49,14 +49,14 @@ def their_side(description: str, host: Any) -> Side:
 
 
 def measure(copy: Callable[[], object], finish: Callable[[], object], calls: int) -> list[float]:
-    """Microseconds per copy: to enqueue it, and until all have finished."""
-    start = time.perf_counter()
+    """Microseconds per copy: to enqueue it, until all have finished, and of this thread's CPU."""
+    start, start_cpu = time.perf_counter(), time.thread_time()
     # PyOpenCL's events must be kept: dropping that of a copy of host memory waits for it.
     events = [copy() for _ in range(calls)]
-    enqueued = time.perf_counter()
+    enqueued, cpu = time.perf_counter() - start, time.thread_time() - start_cpu
     finish()
     events.clear()
-    return [(end - start) / calls * 1e6 for end in (enqueued, time.perf_counter())]
+    return [seconds / calls * 1e6 for seconds in (enqueued, time.perf_counter() - start, cpu)]
 
 
 def main() -> int:
@@ -83,12 +83,13 @@ def main() -> int:
         for key, rounds in samples.items()
     }
 
-    print(f"{options.size} bytes on {description}; microseconds per call (with the final wait)\n")
+    print(f"{options.size} bytes on {description}")
+    print("Microseconds per call (with the final wait; the caller's processor time)\n")
     print("| Copy |", *(f"{side.name} |" for side in sides), "Ratio to PyOpenCL |")
     print("|---" * (len(sides) + 2) + "|")
     ratios = [medians[row, ours.name][0] / medians[row, theirs.name][0] for row in ROWS]
     for row, ratio in zip(ROWS, ratios, strict=True):
-        cells = ("{:.2f} ({:.2f}) |".format(*medians[row, side.name]) for side in sides)
+        cells = ("{:.2f} ({:.2f}; {:.2f}) |".format(*medians[row, side.name]) for side in sides)
         print(f"| {row} |", *cells, f"{ratio:.2f} |")
     return 0 if max(ratios) < 1 else 1
 

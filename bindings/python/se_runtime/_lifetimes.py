@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 # Python code that is running at exit gets this long; then it is left as a daemon thread is.
 _EXIT_TIMEOUT_NS = 2_000_000_000
-_BATCH_SECONDS = 0.002
+_BATCH_SECONDS = 0.01
 _BATCH_SIZE = 1024
 _VOID_POINTER = ffi.typeof("void*")
 
