@@ -211,6 +211,50 @@ static void ATensorOutlivesItsHandleAndSeesPendingWork(void) {
   CHECK(StatsOf(allocator).bytes_in_use == 0);
 }
 
+static void RefuseReport(void* user_data, const SE_Report* report) {
+  (void)user_data;
+  FAIL("%s", report->message);
+}
+
+/* Gives a buffer that a new stream has read, without telling the host so. */
+static SE_DeviceMemoryBase ReadUnseen(SE_Executor** executor,
+                                      SE_Stream** stream) {
+  static Counter finished;
+  OK(Executor_Open(SIZED(SE_ExecutorOptions, .checks = SE_CHECK_RACES,
+                         .on_report = RefuseReport),
+                   executor));
+  *stream = NewStream(*executor);
+  const SE_DeviceMemoryBase memory = Allocate(*executor, 8);
+  const SE_DeviceMemoryBase copy = Allocate(*executor, 8);
+  OK(Stream_Copy(
+      *stream, &copy, &memory,
+      SIZED(SE_OpOptions, .destructor = Count, .destructor_data = &finished)));
+  AwaitCount(&finished, 1);
+  return memory;
+}
+
+static void WaitingForABufferOrdersAStreamThatIsGone(void) {
+  SE_Executor* executor = NULL;
+  SE_Stream* stream = NULL;
+  const SE_DeviceMemoryBase memory = ReadUnseen(&executor, &stream);
+  OK(Handle_Release(stream));
+  /* Each lets a step of the teardown pass, and waits for no stream. */
+  SE_Executor* bystander = Open(NULL);
+  for (int i = 0; i < 3; ++i) OK(Executor_SynchronizeAll(bystander, PATIENCE));
+  OK(Memory_Synchronize(&memory, PATIENCE));
+  OK(Executor_CopyFromHost(executor, &memory, "12345678", 8));
+}
+
+static void WaitingForABufferOrdersEachOfItsReaders(void) {
+  SE_Executor* executor = NULL;
+  SE_Stream* stream = NULL;
+  const SE_DeviceMemoryBase memory = ReadUnseen(&executor, &stream);
+  const SE_DeviceMemoryBase copy = Allocate(executor, 8);
+  OK(Stream_Copy(NewStream(executor), &copy, &memory, NULL));
+  OK(Memory_Synchronize(&memory, PATIENCE));
+  OK(Executor_CopyFromHost(executor, &memory, "12345678", 8));
+}
+
 int main(int argc, char** argv) {
   const Case cases[] = {
       CASE(ANewStreamInheritsNothingFromItsHandlesLastOwner),
@@ -220,6 +264,8 @@ int main(int argc, char** argv) {
       CASE(AFailureReachesItsWaitersOnlyAndReleasesAll),
       CASE(CallbacksMayFreeWhileOtherThreadsSubmit),
       CASE(ATensorOutlivesItsHandleAndSeesPendingWork),
+      CASE(WaitingForABufferOrdersAStreamThatIsGone),
+      CASE(WaitingForABufferOrdersEachOfItsReaders),
   };
   (void)argc;
   return RunCases(cases, COUNT_OF(cases), argv + 1);

@@ -26,6 +26,7 @@ foreach name, fuzzer : fuzzers
     override_options: test_options,
   )
   fuzzer_args = fuzzer['args'] + [
+    '-entropic=0',  # its bookkeeping would take most of the time
     '-len_control=0', '-timeout=100',
     '-artifact_prefix=' + meson.current_build_dir() + '/',
   ]
