@@ -8,24 +8,50 @@
 
 #include <climits>
 #include <csignal>
-#include <memory>
+#include <cstdlib>
+#include <exception>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "impl/base/clock.h"
+#include "impl/base/process.h"
+#include "impl/base/status.h"
 
 namespace se::impl {
 namespace {
 
+// On the stack of the thread that starts another, until that has answered.
 struct Launch {
+  enum : uint32_t { kStarting, kRunning, kNoMemory };
+
   const char* name;
   std::function<void()> body;
+  std::atomic<uint32_t> state{kStarting};
 };
 
+// The loader allocates a thread's variables at their first use, and ends the
+// process if it cannot. So a new thread looks first, and uses them at once.
+bool TryTakingThreadStorage() {
+  void* volatile room = std::malloc(4096);
+  if (room == nullptr) return false;
+  std::free(room);
+  struct Probe {
+    volatile int exceptions;
+  };
+  PerThread<Probe>().exceptions = std::uncaught_exceptions();
+  return true;
+}
+
 void* ThreadMain(void* argument) {
-  const std::unique_ptr<Launch> launch(static_cast<Launch*>(argument));
-  pthread_setname_np(pthread_self(), launch->name);
-  launch->body();
+  auto& launch = *static_cast<Launch*>(argument);
+  std::atomic<uint32_t>* state = &launch.state;
+  const bool runs = TryTakingThreadStorage();
+  std::function<void()> body;
+  if (runs) body.swap(launch.body);
+  pthread_setname_np(pthread_self(), launch.name);
+  *state = runs ? Launch::kRunning : Launch::kNoMemory;
+  Unpark(state);
+  if (runs) body();
   return nullptr;
 }
 
@@ -42,7 +68,7 @@ absl::Status StartThread(const char* name, std::function<void()> body) {
   _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; },
                     nullptr);
 
-  auto launch = std::make_unique<Launch>(Launch{name, std::move(body)});
+  Launch launch{name, std::move(body)};
 
   // A thread inherits its creator's mask. Faults stay deliverable, so that the
   // process's crash handlers also see a kernel's, and so does the profiler's.
@@ -55,8 +81,7 @@ absl::Status StartThread(const char* name, std::function<void()> body) {
   }
   pthread_sigmask(SIG_SETMASK, &blocked, &original);
   pthread_t thread;
-  const int error = pthread_create(&thread, nullptr, ThreadMain, launch.get());
-  if (error == 0) static_cast<void>(launch.release());
+  const int error = pthread_create(&thread, nullptr, ThreadMain, &launch);
   pthread_sigmask(SIG_SETMASK, &original, nullptr);
 
   if (error != 0) {
@@ -66,7 +91,11 @@ absl::Status StartThread(const char* name, std::function<void()> body) {
         "; raise the limit on threads (ulimit -u) or on address space"));
   }
   pthread_detach(thread);
-  return absl::OkStatus();
+  while (launch.state == Launch::kStarting) {
+    Park(launch.state, Launch::kStarting, SE_WAIT_FOREVER);
+  }
+  return launch.state == Launch::kRunning ? absl::OkStatus()
+                                          : OutOfHostMemory();
 }
 
 void SleepFor(uint64_t nanoseconds) {
