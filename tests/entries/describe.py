@@ -1,4 +1,4 @@
-"""Usage: describe.py ABI_CHECK_FOLDER OUTPUT DEPFILE
+"""Usage: describe.py LEDGERS OUTPUT DEPFILE
 
 Writes the definitions that description.h declares, from the newest ledger.
 """
@@ -7,9 +7,6 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-
-sys.dont_write_bytecode = True
-sys.path.insert(0, sys.argv[1])
 
 from se_abi_check import ledger
 from se_abi_check.model import CLIENT_TABLE, Abi, Field, Name
@@ -89,8 +86,7 @@ def describe(abi: Abi) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    tool, output, depfile = map(Path, sys.argv[1:])
-    folder = tool / "ledgers"
+    folder, output, depfile = map(Path, sys.argv[1:])
     *_, newest = ledger.read_all(folder).values()
     output.write_text("\n".join(describe(newest.abi)) + "\n")
     # The folder changes when a ledger is added.

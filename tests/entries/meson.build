@@ -3,8 +3,9 @@ entries_description = custom_target('entries_description',
   input: 'describe.py',
   output: 'description.c',
   depfile: 'description.d',
-  command: [find_program('python3'), '@INPUT@', abi_check_folder, '@OUTPUT@',
-            '@DEPFILE@'],
+  command: [find_program('python3'), '@INPUT@', abi_check_folder / 'ledgers',
+            '@OUTPUT@', '@DEPFILE@'],
+  env: {'PYTHONPATH': abi_check_folder, 'PYTHONDONTWRITEBYTECODE': '1'},
 )
 
 # Makes good calls of any entry; the fuzzer of call sequences uses it too.

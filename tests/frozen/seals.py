@@ -85,7 +85,9 @@ def seal(root: Path, version: str) -> Iterator[str]:
         yield f"{copy.relative_to(root)} is not a copy of {HEADER}"
     else:
         path.parent.mkdir(exist_ok=True)
-        path.write_text("".join(f"{sum_}  {name}\n" for name, sum_ in digests(root, version).items()))
+        path.write_text(
+            "".join(f"{sum_}  {name}\n" for name, sum_ in digests(root, version).items())
+        )
 
 
 def main() -> int:
@@ -100,7 +102,9 @@ def main() -> int:
     if errors:
         print("What is frozen never changes: restore it, and put new things in a new version.")
     else:
-        print(f"Frozen and intact: {', '.join(sorted(frozen_versions(options.root))) or 'nothing'}.")
+        print(
+            f"Frozen and intact: {', '.join(sorted(frozen_versions(options.root))) or 'nothing'}."
+        )
     return 1 if errors else 0
 
 

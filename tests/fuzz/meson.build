@@ -1,4 +1,7 @@
 if not has_fuzzers
+  # Never built; it tells clang-tidy how to read them.
+  static_library('fuzzers', 'calls_fuzzer.cc', 'settings_fuzzer.c',
+    dependencies: entries_dep, build_by_default: false)
   subdir_done()
 endif
 

@@ -93,22 +93,28 @@ Device OpenDevice(const std::string& name) {
   return device;
 }
 
-void RunPrograms(const Arguments& arguments, volatile uint64_t& finished) {
+struct Progress {
+  uint64_t programs;
+  bool ended;  // and not by an exit from somewhere inside
+};
+
+void RunPrograms(const Arguments& arguments, Progress& progress) {
   std::vector<Device> devices;
   for (const std::string& name : arguments.devices) {
     devices.push_back(OpenDevice(name));
   }
   const uint64_t end = std::time(nullptr) + arguments.seconds;
-  while (finished < arguments.programs &&
+  while (progress.programs < arguments.programs &&
          std::cmp_less(std::time(nullptr), end)) {
     alarm(2 * PATIENCE / MILLISECOND / 1000);
     for (uint64_t round = 0; round < arguments.repeat; ++round) {
-      Program program(arguments.seed + finished, devices);
+      Program program(arguments.seed + progress.programs, devices);
       if (arguments.list && round == 0) program.List();
       program.Run();
     }
-    finished = finished + 1;
+    ++progress.programs;
   }
+  progress.ended = true;
 }
 
 void PrintRerun(const char* program, const Arguments& arguments,
@@ -135,24 +141,27 @@ int Main(char** argv) {
     std::fputs(kUsage, stderr);
     return 2;
   }
-  void* shared = mmap(nullptr, sizeof(uint64_t), PROT_READ | PROT_WRITE,
+  void* shared = mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   CHECK(shared != MAP_FAILED);
-  auto& finished = *static_cast<volatile uint64_t*>(shared);
+  auto& progress = *static_cast<Progress*>(shared);
   const pid_t child = fork();
   CHECK(child >= 0);
   if (child == 0) {
-    RunPrograms(arguments, finished);
+    RunPrograms(arguments, progress);
     return 0;
   }
   int status = 0;
   CHECK(waitpid(child, &status, 0) == child);
   if (WIFSIGNALED(status)) std::printf("%s\n", strsignal(WTERMSIG(status)));
-  std::printf("%lu programs from seed %lu agreed with the model.\n", finished,
-              arguments.seed);
-  if (status != 0) PrintRerun(argv[0], arguments, arguments.seed + finished);
-  std::printf("%d passed, %d failed\n", status == 0, status != 0);
-  return status != 0;
+  std::printf("%lu programs from seed %lu agreed with the model.\n",
+              progress.programs, arguments.seed);
+  const bool failed = status != 0 || !progress.ended;
+  if (failed) {
+    PrintRerun(argv[0], arguments, arguments.seed + progress.programs);
+  }
+  std::printf("%d passed, %d failed\n", !failed, failed);
+  return failed;
 }
 
 }  // namespace
