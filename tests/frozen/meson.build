@@ -15,7 +15,7 @@ foreach version : ['1.0']
     )}
     test('frozen_@0@_conformance_@1@'.format(version, tier), se_conformance_exe,
       args: ['--driver', drivers[tier], '--device', 'frozen_' + tier],
-      env: test_env, depends: se_runtime_lib, timeout: 600,
+      env: test_env, depends: se_runtime_lib, suite: 'variants', timeout: 600,
     )
   endforeach
 

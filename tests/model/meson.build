@@ -14,6 +14,7 @@ foreach name, driver : test_drivers
     args: ['--seed', '1', '--programs', quick_programs, driver['devices'],
            name == 'host' ? [] : 'host:0'],
     env: driver['env'], depends: driver['depends'], timeout: 300,
+    suite: name == 'opencl' ? 'variants' : [],
   )
   soak_devices += driver['devices']
   soak_env += driver['env']
