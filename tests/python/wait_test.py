@@ -1,7 +1,9 @@
 """Timeouts, the interpreter's lock, Ctrl-C and asyncio."""
 
 import asyncio
+import gc
 import signal
+import sys
 import threading
 
 import pytest
@@ -64,6 +66,18 @@ def test_ctrl_c_ends_a_wait_and_harms_nothing(wait, gate):
         signal.signal(signal.SIGINT, previous)
     gate.open()
     wait(None)
+
+
+def test_dropping_objects_runs_no_python_code_that_could_swallow_ctrl_c(host):
+    stream, calls = host.stream(), []
+    objects = [stream, stream.record(), stream.allocate(4).host_view(), host.allocate(4)]
+    objects.append(se._native.new_struct("SE_OpOptions", flags=0))
+    del stream
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    objects.clear()
+    sys.setprofile(None)
+    assert not calls
 
 
 def test_a_long_wait_does_not_cover_work_that_is_added_meanwhile(host, gate, monkeypatch):

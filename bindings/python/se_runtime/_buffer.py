@@ -17,7 +17,18 @@ from ._declarations import ffi
 from ._dtypes import BYTE, DType, parse_dtype
 from ._errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from ._handle import Lease, Resource, own
-from ._native import NULL, CData, address, api, check, describe, new_struct, output, take_text
+from ._native import (
+    NULL,
+    CData,
+    address,
+    api,
+    check,
+    describe,
+    holding,
+    new_struct,
+    output,
+    take_text,
+)
 from ._values import DeviceInfo, MemoryInfo, MemoryKind, from_struct
 from ._waits import polled, wait
 
@@ -192,8 +203,7 @@ class Buffer(Resource):
                 f"the host cannot reach the memory of {self.device.name}; copy to pinned memory"
             )
         self._make_ready()
-        lease = self.export()
-        leased = ffi.gc(ffi.cast("char*", start or 0), lambda _: lease.close())
+        leased = holding(ffi.cast("char*", start or 0), self.export())
         view = memoryview(ffi.buffer(leased, self.size) if self.size else bytearray())
         return view.toreadonly() if self.read_only else view
 

@@ -155,7 +155,13 @@ def new_struct(kind: str, /, **fields: object) -> CData:
     """
     struct = ffi.new(kind + "*", fields)
     struct.struct_size = ffi.sizeof(kind)
-    return ffi.gc(struct, lambda _: fields.clear()) if fields else struct
+    return holding(struct, fields) if fields else struct
+
+
+def holding(pointer: CData, kept: object) -> CData:
+    """The same pointer, which keeps an object alive."""
+    # A destructor that was written in Python could swallow a KeyboardInterrupt.
+    return ffi.gc(pointer, {None: kept}.get)
 
 
 def take_text(text: CData) -> str:
