@@ -11,7 +11,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
     python3-clang python3-pytest ocl-icd-opencl-dev pocl-opencl-icd oclgrind
     "${abseil_packages[@]}")
   lint_packages=(clang-format clang-tidy shellcheck git python3-venv
-    libbenchmark-dev)
+    libbenchmark-dev libopenmpi-dev libtbb-dev libomp-dev llvm-dev)
   release_options=(-Dself_contained=true -Dlibdir=lib)
 }
 

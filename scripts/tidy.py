@@ -12,15 +12,18 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 FLAGS_OUTSIDE_THE_BUILD = {".c": ["-std=c99", "-Iinclude"], ".cc": ["-std=c++20", "-Iinclude"]}
-# Folders whose sources are in the build only if this is installed.
+# Sources that are in the build only if something is installed.
 NEEDS = {
-    "cublas": "the CUDA Toolkit",
-    "cuda": "the CUDA Toolkit",
-    "gpu_check": "the CUDA Toolkit",
-    "mpi": "MPI",
+    "*/cublas/*": "the CUDA Toolkit",
+    "*/cuda/*": "the CUDA Toolkit",
+    "*/gpu_check/*": "the CUDA Toolkit",
+    "*/tensorflow/*": "TensorFlow",
+    "bench/sides/umf.cc": "TensorFlow's environment",
+    "bench/sides/xla.cc": "TensorFlow",
 }
 
 
@@ -48,7 +51,9 @@ def group(build: Path, sources: list[Path]) -> list[Unit]:
         if command := commands.get(source.resolve()):
             target = command["output"].partition(".p/")[0]
             unit = Unit(Path(command["directory"]), flags_of(command["command"]))
-        elif need := NEEDS.get(source.parent.name):
+        elif need := next(
+            (need for glob, need in NEEDS.items() if fnmatch(str(source), glob)), None
+        ):
             print(f"clang-tidy: {source} is not checked: it needs {need}")
             continue
         else:
@@ -82,7 +87,9 @@ def main(build: Path, jobs: int, sources: list[Path]) -> int:
     with ThreadPoolExecutor(jobs) as pool:
         clean = list(pool.map(is_clean, units))
     checked = sum(len(unit.sources) for unit in units)
-    print(f"clang-tidy: {checked} sources in {len(units)} units, {clean.count(False)} with findings")
+    print(
+        f"clang-tidy: {checked} sources in {len(units)} units, {clean.count(False)} with findings"
+    )
     return 0 if all(clean) else 1
 
 

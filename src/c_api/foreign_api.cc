@@ -77,9 +77,9 @@ absl::Status Executor_GetNativeContext(SE_Executor* handle,
 }
 
 template <auto kImport, typename CHandle>
-absl::Status Import(SE_Executor* handle, void* native,
-                    const SE_ImportOptions* theirs, const char* role,
-                    CHandle** out) {
+absl::Status ImportWith(SE_Executor* handle, void* native,
+                        const SE_ImportOptions* theirs, const char* role,
+                        CHandle** out) {
   SE_ImportOptions options;
   const absl::Status readable =
       ReadRequest(theirs, "SE_ImportOptions", &options);
@@ -95,13 +95,13 @@ absl::Status Import(SE_Executor* handle, void* native,
 
 absl::Status Stream_Import(SE_Executor* executor, void* native_stream,
                            const SE_ImportOptions* options, SE_Stream** out) {
-  return Import<Stream::Import>(executor, native_stream, options, "stream",
-                                out);
+  return ImportWith<Stream::Import>(executor, native_stream, options, "stream",
+                                    out);
 }
 
 absl::Status Event_Import(SE_Executor* executor, void* native_event,
                           const SE_ImportOptions* options, SE_Event** out) {
-  return Import<ImportEvent>(executor, native_event, options, "event", out);
+  return ImportWith<ImportEvent>(executor, native_event, options, "event", out);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "c_api/entry.h"
 #include "impl/base/text.h"
+#include "impl/checks/race_detector.h"
 #include "impl/executor/executor.h"
 #include "impl/memory/allocator.h"
 #include "impl/memory/buffer.h"
@@ -132,7 +133,7 @@ absl::Status Memory_Synchronize(const SE_DeviceMemoryBase* memory,
                                 uint64_t timeout_ns) {
   BufferRef buffer;
   SE_RETURN_IF_ERROR(buffer.Acquire(memory, "memory"));
-  return buffer.Synchronize(Deadline(timeout_ns));
+  return SynchronizeBuffer(buffer, Deadline(timeout_ns));
 }
 
 absl::Status Memory_SetLabel(const SE_DeviceMemoryBase* memory,

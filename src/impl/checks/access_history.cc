@@ -151,4 +151,17 @@ void AccessHistory::Prune(const HappensBefore& order) {
       record_count_ + std::clamp(record_count_, kFirstPrune, kKeptRecords);
 }
 
+std::vector<Point> AccessHistory::Operations() const {
+  std::vector<Point> points;
+  for (const auto& [begin, segment] : segments_) {
+    for (const Record& record : segment.records) {
+      if (record.actor->role != Actor::Role::kOperation) continue;
+      const Moment& moment = record.actor->moment;
+      points.push_back(
+          {moment.track->stream.origin.timeline, moment.position.sequence});
+    }
+  }
+  return points;
+}
+
 }  // namespace se::impl

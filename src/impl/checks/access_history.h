@@ -50,6 +50,9 @@ class AccessHistory {
                             bool writes, uint64_t begin, uint64_t end,
                             const HappensBefore& order);
 
+  // The points of the operations that it remembers; some perhaps repeated.
+  std::vector<Point> Operations() const;
+
  private:
   static constexpr size_t kFirstPrune = 16;
 

@@ -1,5 +1,6 @@
 #include "impl/checks/race_detector.h"
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <memory>
@@ -90,6 +91,13 @@ class RaceDetector {
     if (found != buffers_.end() && found->second.handle == buffer) {
       buffers_.erase(found);
     }
+  }
+
+  std::vector<Point> UsesOf(SE_Buffer* buffer) {
+    const Update update(*this);
+    const auto found = buffers_.find(Handle(buffer).slot());
+    if (found == buffers_.end() || found->second.handle != buffer) return {};
+    return found->second.history.Operations();
   }
 
   void Settle(Point point) {
@@ -235,6 +243,17 @@ class RaceObserver final : public Observer {
 };
 
 }  // namespace
+
+absl::Status SynchronizeBuffer(const BufferRef& buffer,
+                               const Deadline& deadline) {
+  RaceDetector& detector = RaceDetector::Get();
+  const std::vector<Point> uses = detector.UsesOf(buffer.slice().opaque);
+  absl::Status status = buffer.Synchronize(deadline);
+  if (std::ranges::all_of(uses, &Point::Reached)) {
+    for (const Point& use : uses) detector.Settle(use);
+  }
+  return status;
+}
 
 Ref<Observer> NewRaceObserver(Ref<Reporter> reporter) {
   return MakeRef<RaceObserver>(std::move(reporter));

@@ -13,6 +13,11 @@ namespace se::impl {
 // cross executors. A race goes to the reporter that saw its second access.
 Ref<Observer> NewRaceObserver(Ref<Reporter> reporter);
 
+// BufferRef::Synchronize, of which the detector learns. The buffer itself has
+// forgotten the uses that had finished before.
+absl::Status SynchronizeBuffer(const BufferRef& buffer,
+                               const Deadline& deadline);
+
 }  // namespace se::impl
 
 #endif  // SE_IMPL_CHECKS_RACE_DETECTOR_H_

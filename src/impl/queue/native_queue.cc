@@ -83,7 +83,11 @@ void NativeQueue::Pump(Worker* worker) {
     // Only from here on may the operation be retired, and its record reused.
     handed_ = sequence;
     if (sequence % kMarkInterval == 0) MarkProgress();
-    if (needs_watching) Watch(sequence);
+    if (needs_watching) {
+      poller_.Watch(
+          *errand_, sequence,
+          wants_times() ? Poller::Pace::kUrgent : Poller::Pace::kLeisurely);
+    }
   }
 }
 
@@ -247,7 +251,7 @@ bool NativeQueue::AddMark(Mark mark) {
 }
 
 void NativeQueue::Watch(uint64_t sequence) {
-  poller_.Watch(*errand_, sequence);
+  poller_.Watch(*errand_, sequence, Poller::Pace::kUrgent);
 }
 
 void NativeQueue::Poll(uint64_t sequence) {

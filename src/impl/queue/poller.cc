@@ -32,7 +32,7 @@ absl::StatusOr<Poller*> Poller::For(WorkerPool& pool) {
   return poller;
 }
 
-void Poller::Watch(Errand& errand, uint64_t sequence) {
+void Poller::Watch(Errand& errand, uint64_t sequence, Pace pace) {
   {
     const std::lock_guard lock(mutex_);
     if (errand.until_ == 0) {
@@ -40,8 +40,11 @@ void Poller::Watch(Errand& errand, uint64_t sequence) {
       errand.next_ = std::exchange(added_, &errand);
     }
     errand.until_ = std::max(errand.until_, sequence);
-    has_news_ = true;
-    if (!std::exchange(parked_, false)) return;
+    if (pace == Pace::kUrgent) {
+      errand.urgent_until_ = std::max(errand.urgent_until_, sequence);
+      has_news_ = true;
+    }
+    if (!std::exchange(pace == Pace::kUrgent ? parked_ : idle_, false)) return;
   }
   ++bell_;
   Unpark(&bell_);
@@ -50,10 +53,12 @@ void Poller::Watch(Errand& errand, uint64_t sequence) {
 bool Poller::Visit(Errand& errand, bool& news) {
   std::unique_lock lock(mutex_);
   const Point point{&errand.timeline_, errand.until_};
+  const uint64_t urgent_until = errand.urgent_until_;
   lock.unlock();
   const uint64_t before = point.timeline->completed();
   const bool reached = point.Poll();
-  news = news || point.timeline->completed() != before;
+  news =
+      news || (before < urgent_until && point.timeline->completed() != before);
   lock.lock();
   if (!reached || errand.until_ != point.sequence) return false;
   errand.until_ = 0;
@@ -71,8 +76,10 @@ void Poller::Run() {
       while (Errand* errand = added_) {
         added_ = std::exchange(errand->next_, std::exchange(watched, errand));
       }
+      idle_ = watched == nullptr;
+      if (idle_) nap = kLongestNap;
       // Only a long nap is worth the system call that would cut it short.
-      parked_ = watched == nullptr || nap > 10 * kShortestNap;
+      parked_ = nap > 10 * kShortestNap;
     }
     if (watched == nullptr) {
       Park(bell_, bell, SE_WAIT_FOREVER);

@@ -29,11 +29,16 @@ class Poller {
     friend Poller;
     Timeline& timeline_;
     uint64_t until_ = 0;  // 0 unless it is listed; under the poller's mutex
+    uint64_t urgent_until_ = 0;  // likewise under the mutex
     Errand* next_ = nullptr;
   };
 
+  // Each poll may put a marker in the queue, which costs as much as a small
+  // copy. So what nobody waits for is polled only at the longest interval.
+  enum class Pace { kUrgent, kLeisurely };
+
   // Polls until `sequence` is reached. It calls no driver itself.
-  void Watch(Errand& errand, uint64_t sequence);
+  void Watch(Errand& errand, uint64_t sequence, Pace pace);
 
  private:
   void Run();
@@ -45,6 +50,7 @@ class Poller {
   Errand* added_ = nullptr;
   bool has_news_ = false;
   bool parked_ = false;
+  bool idle_ = false;  // parked for ever
   std::atomic<uint32_t> bell_{0};
 };
 

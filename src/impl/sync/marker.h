@@ -45,9 +45,7 @@ class Marker final : public ReapedObject, public Recycled<Marker> {
   }
 
  private:
-  void Destroy() override {
-    device_ ? ReapedObject::Destroy() : RefCounted::Destroy();
-  }
+  void Destroy() override { device_ ? ReapedObject::Destroy() : Delete(); }
 
   const Ref<Device> device_;
   const bool timed_;

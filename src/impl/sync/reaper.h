@@ -100,10 +100,10 @@ class DelayedChore : private WhenAll {
 class ReapedObject : public RefCounted {
  protected:
   void Destroy() override { Reaper::Get().Post(teardown_); }
-
- private:
+  // At once, on this thread.
   void Delete() { RefCounted::Destroy(); }
 
+ private:
   Chore teardown_ = ChoreFor<&ReapedObject::Delete>(this);
 };
 
