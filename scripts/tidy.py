@@ -77,6 +77,10 @@ def is_clean(unit: Unit) -> bool:
             errors="replace",
             check=False,
         )
+    if run.returncode < 0 and len(unit.sources) > 1:
+        # Now and then, version 14 crashes where one included source ends.
+        alone = [is_clean(Unit(unit.folder, unit.flags, [source])) for source in unit.sources]
+        return all(alone)
     if run.returncode != 0:
         print(run.stdout or f"{unit.sources[0]}: {run.stderr}", flush=True)
     return run.returncode == 0

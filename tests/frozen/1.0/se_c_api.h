@@ -49,6 +49,7 @@
  * Pointers passed in are read during the call only, unless stated otherwise.
  * Strings end in NUL. Labels, and names that you give to things, are any bytes,
  * SE_MAX_LABEL_SIZE at most; messages escape what is not printable UTF-8.
+ * A NULL label is an empty one, and any destructor may be NULL.
  *
  * Destructors. A call that takes a destructor runs it exactly once: on a
  * runtime thread, outside all locks, when the runtime is done with what it
