@@ -1,5 +1,5 @@
 project('se_runtime', 'c', 'cpp',
-  version: '1.0.0',
+  version: '1.1.0',
   meson_version: '>=0.61',
   default_options: [
     'buildtype=release',

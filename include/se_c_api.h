@@ -6,7 +6,7 @@
  *   4. Host kernels     C functions that the host device launches
  *   5. Drivers          SE_InitDriver, SE_DriverFn and its optional groups
  *
- * C99 or C++, 64-bit Linux.
+ * C99 or C++, 64-bit Linux. What is not marked "Since" has been there from 1.0.
  *
  * ===========================================================================
  * 1. Conventions
@@ -79,7 +79,7 @@ extern "C" {
  * ======================================================================== */
 
 #define SE_ABI_MAJOR 1
-#define SE_ABI_MINOR 0
+#define SE_ABI_MINOR 1
 
 #define SE_EXPORT __attribute__((visibility("default")))
 
@@ -95,6 +95,8 @@ extern "C" {
 #define SE_MAX_TENSOR_RANK 64
 #define SE_MAX_EXECUTION_STREAMS 65536
 #define SE_MAX_EXECUTION_RESULTS 65536
+#define SE_MAX_COMMANDS 1048576 /* of one command buffer. Since 1.1 */
+#define SE_MAX_SLOTS 65536      /* likewise */
 
 typedef struct SE_Status SE_Status;
 typedef struct SE_Text SE_Text;
@@ -111,6 +113,7 @@ typedef struct SE_Tracker SE_Tracker;
 typedef struct SE_Execution SE_Execution;
 typedef struct SE_Section SE_Section;
 typedef struct SE_Lease SE_Lease;
+typedef struct SE_CommandBuffer SE_CommandBuffer; /* since 1.1 */
 
 /* --- Errors -------------------------------------------------------------- */
 
@@ -182,6 +185,10 @@ typedef struct SE_DriverInfo {
 #define SE_CAN_PIN 0x20U
 #define SE_CAN_NATIVE_HANDLES 0x40U
 #define SE_CAN_MEMORY_USAGE 0x80U
+/* Since 1.1. Without the first, the runtime replays command buffers itself;
+ * without the second, pools take whole regions. */
+#define SE_CAN_GRAPHS 0x100U
+#define SE_CAN_VIRTUAL_MEMORY 0x200U
 
 /* A native memory handle is an address, to which offsets can be added. */
 #define SE_DEVICE_RAW_ADDRESSES 0x1U
@@ -294,7 +301,8 @@ typedef struct SE_AllocatorOptions {
   uint64_t flags;     /* SE_ALLOCATOR_* */
   uint64_t limit;     /* the cap, in bytes. Default: none */
   /* The pool takes regions of at least this size. Equal to limit, it makes a
-   * fixed arena. Default: chosen by demand. */
+   * fixed arena. Default: chosen by demand or, with SE_CAN_VIRTUAL_MEMORY and
+   * no source, visitor, guards or poison, pages of one large range. */
   uint64_t region_size;
   /* How long a request under pressure waits for pending frees. Default 5 s. */
   uint64_t pressure_timeout_ns;
@@ -583,6 +591,40 @@ typedef struct SE_TensorInfo {
   uint32_t reserved;
 } SE_TensorInfo;
 
+/* --- Command buffers. Since 1.1 ------------------------------------------ */
+
+typedef struct SE_CommandBufferOptions {
+  uint64_t struct_size;
+  const char* label;
+} SE_CommandBufferOptions;
+
+typedef struct SE_CommandBufferInfo {
+  uint64_t struct_size;
+  const char* label; /* lasts as long as the handle */
+  uint32_t command_count;
+  uint32_t slot_count;
+  uint32_t is_final; /* 1 once it is finalized */
+  uint32_t reserved;
+} SE_CommandBufferInfo;
+
+/* The command follows only those in after, and may run beside any other.
+ * Without this flag it also follows the one that was recorded before it. */
+#define SE_COMMAND_INDEPENDENT 0x1U
+
+typedef struct SE_CommandOptions {
+  uint64_t struct_size;
+  const char* label;
+  /* Called once the command buffer is released and its work has finished. */
+  SE_DestructorFn destructor;
+  void* destructor_data;
+  const SE_BufferUse* uses; /* as in SE_OpOptions; they may be slots */
+  const uint32_t* after;    /* the numbers of earlier commands */
+  uint32_t use_count;
+  uint32_t after_count;
+  uint32_t flags; /* SE_COMMAND_* */
+  uint32_t reserved;
+} SE_CommandOptions;
+
 typedef struct SE_DriverParams SE_DriverParams;
 typedef struct SE_DriverFn SE_DriverFn;
 typedef SE_Code (*SE_InitDriverFn)(const SE_DriverParams* params,
@@ -731,8 +773,8 @@ typedef struct SE_ExecutorApiFn {
   SE_Status* (*Allocator_ResetPeak)(SE_Allocator* allocator);
   /* Changes the cap; 0 or SE_NO_LIMIT removes it. Live buffers stay. */
   SE_Status* (*Allocator_SetLimit)(SE_Allocator* allocator, uint64_t limit);
-  /* Gives idle regions back until at most keep_bytes are reserved, or none is
-   * idle. released_bytes may be NULL. */
+  /* Gives idle regions or pages back until at most keep_bytes are reserved, or
+   * none is idle. released_bytes may be NULL. */
   SE_Status* (*Allocator_Trim)(SE_Allocator* allocator, uint64_t keep_bytes,
                                uint64_t* released_bytes);
   /* Replaces the pressure hook; NULL removes it. */
@@ -1019,6 +1061,67 @@ typedef struct SE_ExecutorApiFn {
   SE_Status* (*Memory_ImportDLPack)(SE_Executor* executor, void* tensor,
                                     uint32_t flags, SE_DeviceMemoryBase* memory,
                                     SE_TensorInfo* info);
+
+  /* --- Command buffers. Since 1.1 ----------------------------------------
+   *
+   * Work that is recorded and checked once, then submitted any number of times.
+   * A command buffer keeps its buffers and kernels alive, freed or not.
+   * FAILED_PRECONDITION: recording after CommandBuffer_Finalize, or submitting
+   * before it. */
+
+  SE_Status* (*CommandBuffer_Create)(SE_Executor* executor,
+                                     const SE_CommandBufferOptions* options,
+                                     SE_CommandBuffer** commands);
+  SE_Status* (*CommandBuffer_Describe)(SE_CommandBuffer* commands,
+                                       SE_CommandBufferInfo* info);
+
+  /* A slot stands for memory of a kind (SE_MEMORY_*) that each submission
+   * binds. It is sliced and freed like a buffer, but only this command buffer's
+   * commands can name it. Slots count from 0. */
+  SE_Status* (*CommandBuffer_AddSlot)(SE_CommandBuffer* commands, uint32_t kind,
+                                      uint64_t size, SE_DeviceMemoryBase* slot);
+
+  /* Each records what the Stream_ entry would enqueue. Commands count from 0;
+   * command, which may be NULL, gets the new one's number. A refused one leaves
+   * the command buffer as it was. */
+  SE_Status* (*CommandBuffer_Copy)(SE_CommandBuffer* commands,
+                                   const SE_DeviceMemoryBase* destination,
+                                   const SE_DeviceMemoryBase* source,
+                                   const SE_CommandOptions* options,
+                                   uint32_t* command);
+  SE_Status* (*CommandBuffer_Fill)(SE_CommandBuffer* commands,
+                                   const SE_DeviceMemoryBase* destination,
+                                   const void* pattern, uint32_t pattern_size,
+                                   const SE_CommandOptions* options,
+                                   uint32_t* command);
+  SE_Status* (*CommandBuffer_Launch)(
+      SE_CommandBuffer* commands, SE_Kernel* kernel, const SE_LaunchDims* dims,
+      const SE_KernelArg* args, uint32_t arg_count,
+      const SE_CommandOptions* options, uint32_t* command);
+  SE_Status* (*CommandBuffer_HostFunction)(SE_CommandBuffer* commands,
+                                           SE_HostFn function, void* user_data,
+                                           const SE_CommandOptions* options,
+                                           uint32_t* command);
+
+  /* Ends the recording. With SE_CHECK_RACES, reports commands whose accesses
+   * conflict and that nothing orders. Calling it again does nothing. */
+  SE_Status* (*CommandBuffer_Finalize)(SE_CommandBuffer* commands);
+
+  /* Gives a launch's scalar argument a new value of the same size, for the
+   * submissions that follow. Earlier ones keep theirs. */
+  SE_Status* (*CommandBuffer_SetScalar)(SE_CommandBuffer* commands,
+                                        uint32_t command, uint32_t argument,
+                                        const void* data, uint64_t size);
+
+  /* Enqueues all the commands, on any stream of their device, under the rules
+   * of Operations. bindings has a slice for each slot, in order: of the slot's
+   * kind and size, and of that device. The first command to fail fails the
+   * stream, and is named. If the host runs out of memory when a part has been
+   * enqueued, the call aborts the stream and waits for it. */
+  SE_Status* (*Stream_Submit)(SE_Stream* stream, SE_CommandBuffer* commands,
+                              const SE_DeviceMemoryBase* bindings,
+                              uint32_t binding_count,
+                              const SE_OpOptions* options);
 } SE_ExecutorApiFn;
 
 /* The library's one export. Gives the table of a major version, of the newest
@@ -1093,6 +1196,7 @@ typedef struct SE_DriverModule SE_DriverModule;
 typedef struct SE_DriverKernel SE_DriverKernel;
 typedef struct SE_DriverQueue SE_DriverQueue;
 typedef struct SE_DriverEvent SE_DriverEvent;
+typedef struct SE_DriverGraph SE_DriverGraph; /* since 1.1 */
 
 /* Does the items [begin, end) of a parallel loop. */
 typedef void (*SE_RangeFn)(void* user_data, uint64_t begin, uint64_t end);
@@ -1331,6 +1435,86 @@ typedef struct SE_DriverNativeFn {
   SE_Code (*import_event)(SE_DriverDevice* device, void* native,
                           SE_DriverEvent** event, SE_Error* error);
 } SE_DriverNativeFn;
+
+/* --- Virtual memory. Since 1.1 ------------------------------------------- */
+
+/* A range is memory like any other where it is mapped, and no work touches the
+ * rest. Offsets and sizes here are whole pages. */
+#define SE_GROUP_VIRTUAL "se.virtual"
+typedef struct SE_DriverVirtualFn {
+  uint64_t struct_size;
+  /* A power of two up to SE_MAX_ALIGNMENT; 0 means that it cannot after all. */
+  uint64_t (*page_size)(uint32_t ordinal);
+  /* Takes addresses, but no memory. They are aligned to a page and to the
+   * device's alignment. After RESOURCE_EXHAUSTED the runtime uses allocate. */
+  SE_Code (*reserve)(SE_DriverDevice* device, uint64_t size,
+                     SE_DriverMemory** range, SE_Error* error);
+  /* Nothing in the range is mapped. */
+  void (*unreserve)(SE_DriverDevice* device, SE_DriverMemory* range,
+                    uint64_t size);
+  /* Gives RESOURCE_EXHAUSTED when the device is full. A failure maps nothing.
+   */
+  SE_Code (*map)(SE_DriverDevice* device, SE_DriverMemory* range,
+                 uint64_t offset, uint64_t size, SE_Error* error);
+  /* Gives back any run of mapped pages, however they were mapped. Work on other
+   * pages may be unfinished. */
+  void (*unmap)(SE_DriverDevice* device, SE_DriverMemory* range,
+                uint64_t offset, uint64_t size);
+} SE_DriverVirtualFn;
+
+/* --- Graphs. Since 1.1 --------------------------------------------------- */
+
+#define SE_NODE_EMPTY 0U  /* only passes the order on */
+#define SE_NODE_COPY 1U   /* from source to destination */
+#define SE_NODE_READ 2U   /* from source to host */
+#define SE_NODE_WRITE 3U  /* from host to destination */
+#define SE_NODE_FILL 4U   /* destination with pattern */
+#define SE_NODE_LAUNCH 5U /* kernel, with dims and args */
+
+/* The fields mean what they do in the entries that enqueue such work. */
+typedef struct SE_DriverNode {
+  uint64_t struct_size;
+  uint32_t kind; /* SE_NODE_* */
+  uint32_t after_count;
+  const uint32_t* after; /* earlier nodes, each listed once */
+  SE_DriverMemory* destination;
+  uint64_t destination_offset;
+  SE_DriverMemory* source;
+  uint64_t source_offset;
+  void* host;
+  uint64_t size;
+  const void* pattern;
+  SE_DriverKernel* kernel;
+  const SE_LaunchDims* dims;
+  const SE_DriverArg* args;
+  uint32_t arg_count;
+  uint32_t pattern_size;
+} SE_DriverNode;
+
+/* With native queues, lets the device run a stretch of a command buffer as one
+ * piece of work. Calls on one graph come one at a time. If any but launch
+ * fails, the runtime enqueues the commands one by one instead. Between
+ * launches, the memory that a node names may have been given back. */
+#define SE_GROUP_GRAPHS "se.graphs"
+typedef struct SE_DriverGraphFn {
+  uint64_t struct_size;
+  SE_Code (*create_graph)(SE_DriverDevice* device, SE_DriverGraph** graph,
+                          SE_Error* error);
+  void (*destroy_graph)(SE_DriverDevice* device, SE_DriverGraph* graph);
+  /* Nodes count from 0. node is read during the call. */
+  SE_Code (*add_node)(SE_DriverDevice* device, SE_DriverGraph* graph,
+                      const SE_DriverNode* node, SE_Error* error);
+  /* Comes after the last add_node, and before the next two. */
+  SE_Code (*finalize)(SE_DriverDevice* device, SE_DriverGraph* graph,
+                      SE_Error* error);
+  /* Only memory, offsets, host and scalars' values differ from what was added.
+   * Launches that were enqueued earlier must keep the old ones. */
+  SE_Code (*update_node)(SE_DriverDevice* device, SE_DriverGraph* graph,
+                         uint32_t index, const SE_DriverNode* node,
+                         SE_Error* error);
+  SE_Code (*launch)(SE_DriverDevice* device, SE_DriverQueue* queue,
+                    SE_DriverGraph* graph, SE_Error* error);
+} SE_DriverGraphFn;
 
 #ifdef __cplusplus
 } /* extern "C" */

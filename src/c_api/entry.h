@@ -62,6 +62,7 @@ void BindOperationApi(SE_ExecutorApiFn& api);
 void BindEventApi(SE_ExecutorApiFn& api);
 void BindExecutionApi(SE_ExecutorApiFn& api);
 void BindForeignApi(SE_ExecutorApiFn& api);
+void BindCommandApi(SE_ExecutorApiFn& api);
 
 }  // namespace se::impl
 

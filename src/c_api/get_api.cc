@@ -19,6 +19,7 @@ SE_ExecutorApiFn MakeTable() {
   BindEventApi(api);
   BindExecutionApi(api);
   BindForeignApi(api);
+  BindCommandApi(api);
   return api;
 }
 

@@ -12,6 +12,7 @@ ROWS = [
     {"sync"},
     {"memory", "kernel"},
     {"op"},
+    {"commands"},
     {"queue"},
     {"stream"},
     {"execution", "checks", "trace"},

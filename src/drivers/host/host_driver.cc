@@ -1,5 +1,7 @@
 // The host driver: this machine's cores and memory, as one or more devices of
 // the blocking tier. This file is its face to the runtime.
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cinttypes>
@@ -83,17 +85,43 @@ void CloseDevice(SE_DriverDevice*) {}
 
 // --- Memory ------------------------------------------------------------------
 
-SE_Code Allocate(SE_DriverDevice*, uint64_t size, uint64_t alignment,
-                 SE_DriverMemory** memory, SE_Error* error) {
-  *memory = static_cast<SE_DriverMemory*>(AllocateRegion(size, alignment));
-  if (*memory != nullptr) return SE_OK;
+SE_Code Granted(bool granted, uint64_t size, SE_Error* error) {
+  if (granted) return SE_OK;
   std::snprintf(error->message, error->message_capacity,
                 "the system refused %" PRIu64 " bytes", size);
   return SE_RESOURCE_EXHAUSTED;
 }
 
+SE_Code Allocate(SE_DriverDevice*, uint64_t size, uint64_t alignment,
+                 SE_DriverMemory** memory, SE_Error* error) {
+  *memory = static_cast<SE_DriverMemory*>(AllocateRegion(size, alignment));
+  return Granted(*memory != nullptr, size, error);
+}
+
 void Deallocate(SE_DriverDevice*, SE_DriverMemory* memory, uint64_t size) {
   FreeRegion(memory, size);
+}
+
+uint64_t PageSize(uint32_t /*ordinal*/) { return getpagesize(); }
+
+SE_Code Reserve(SE_DriverDevice*, uint64_t size, SE_DriverMemory** range,
+                SE_Error* error) {
+  *range = static_cast<SE_DriverMemory*>(ReserveRange(size));
+  return Granted(*range != nullptr, size, error);
+}
+
+void Unreserve(SE_DriverDevice*, SE_DriverMemory* range, uint64_t size) {
+  UnreserveRange(range, size);
+}
+
+SE_Code Map(SE_DriverDevice*, SE_DriverMemory* range, uint64_t offset,
+            uint64_t size, SE_Error* error) {
+  return Granted(MapPages(AddressOf(range, offset), size), size, error);
+}
+
+void Unmap(SE_DriverDevice*, SE_DriverMemory* range, uint64_t offset,
+           uint64_t size) {
+  UnmapPages(AddressOf(range, offset), size);
 }
 
 SE_Code MemoryUsage(SE_DriverDevice*, uint64_t* free_bytes,
@@ -213,6 +241,15 @@ constexpr SE_DriverKernelFn kKernels = {
     .launch = Launch,
 };
 
+constexpr SE_DriverVirtualFn kVirtual = {
+    .struct_size = sizeof(kVirtual),
+    .page_size = PageSize,
+    .reserve = Reserve,
+    .unreserve = Unreserve,
+    .map = Map,
+    .unmap = Unmap,
+};
+
 constexpr SE_DriverNativeFn kNative = [] {
   SE_DriverNativeFn native{};
   native.struct_size = sizeof(native);
@@ -227,6 +264,7 @@ const void* GetGroup(uint32_t /*ordinal*/, const char* name) {
   if (group == SE_GROUP_PEER) return &kPeer;
   if (group == SE_GROUP_KERNELS) return &kKernels;
   if (group == SE_GROUP_NATIVE) return &kNative;
+  if (group == SE_GROUP_VIRTUAL) return &kVirtual;
   return nullptr;
 }
 

@@ -1,6 +1,7 @@
 #include "regions.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,10 +29,10 @@ uint64_t BytesToAlign(const void* address, uint64_t alignment) {
   return -reinterpret_cast<uintptr_t>(address) & (alignment - 1);
 }
 
-void* MapRegion(uint64_t size, uint64_t alignment) {
+void* MapRegion(uint64_t size, uint64_t alignment, int protection) {
   alignment = std::max<uint64_t>(alignment, getpagesize());
   size = RoundUp(size, getpagesize());
-  void* mapping = mmap(nullptr, size + alignment, PROT_READ | PROT_WRITE,
+  void* mapping = mmap(nullptr, size + alignment, protection,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
   const uint64_t lead = BytesToAlign(mapping, alignment);
@@ -75,7 +76,8 @@ void Repeat(uint32_t word, std::byte* destination, uint64_t size) {
 }  // namespace
 
 void* AllocateRegion(uint64_t size, uint64_t alignment) {
-  if (size >= kMappedBytes) return MapRegion(size, alignment);
+  if (size >= kMappedBytes)
+    return MapRegion(size, alignment, PROT_READ | PROT_WRITE);
   void* region = nullptr;
   return posix_memalign(&region, alignment, size) == 0 ? region : nullptr;
 }
@@ -92,6 +94,27 @@ void FreeRegion(void* region, uint64_t size) {
             MADV_DONTNEED);
   }
   std::free(region);
+}
+
+void* ReserveRange(uint64_t size) {
+  // Under a limit on address space, a range would take what others need.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    return nullptr;
+  }
+  return MapRegion(size, SE_MAX_ALIGNMENT, PROT_NONE);
+}
+
+void UnreserveRange(void* range, uint64_t size) { munmap(range, size); }
+
+bool MapPages(void* start, uint64_t size) {
+  return mprotect(start, size, PROT_READ | PROT_WRITE) == 0;
+}
+
+// They stay accessible: each protected hole would be one more of the 65,530
+// mappings that a process may have.
+void UnmapPages(void* start, uint64_t size) {
+  madvise(start, size, MADV_DONTNEED);
 }
 
 void CopyInParallel(const SE_DriverParams& runtime, void* destination,

@@ -14,6 +14,12 @@ namespace se::host {
 void* AllocateRegion(uint64_t size, uint64_t alignment);
 void FreeRegion(void* region, uint64_t size);
 
+// Addresses without memory, or null. Pages are mapped and unmapped inside them.
+void* ReserveRange(uint64_t size);
+void UnreserveRange(void* range, uint64_t size);
+bool MapPages(void* start, uint64_t size);
+void UnmapPages(void* start, uint64_t size);
+
 // A memory handle is its address.
 inline std::byte* AddressOf(SE_DriverMemory* memory, uint64_t offset) {
   return reinterpret_cast<std::byte*>(memory) + offset;

@@ -9,9 +9,10 @@ namespace se::impl {
 
 const char* KindName(HandleKind kind) {
   constexpr const char* kNames[] = {
-      nullptr,   "status",    "text",    "executor", "stream", "event",
-      "timer",   "allocator", "buffer",  "module",   "kernel", "stream pool",
-      "tracker", "execution", "section", "lease"};
+      nullptr,  "status",        "text",      "executor",  "stream",
+      "event",  "timer",         "allocator", "buffer",    "module",
+      "kernel", "stream pool",   "tracker",   "execution", "section",
+      "lease",  "command buffer"};
   const auto index = static_cast<uint32_t>(kind);
   return index < std::size(kNames) ? kNames[index] : nullptr;
 }

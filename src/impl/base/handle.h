@@ -23,6 +23,7 @@ enum class HandleKind : uint32_t {
   kExecution,
   kSection,
   kLease,
+  kCommandBuffer,
 };
 
 // "stream", "stream pool", ...; null for a value that is no kind.

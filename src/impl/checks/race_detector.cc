@@ -202,6 +202,11 @@ class RaceObserver final : public Observer {
     PerThread<Unsent>().reports = unsent.release();
   }
 
+  void OnHeldAccesses(const OpView& op,
+                      absl::Span<const BufferAccess> accesses) override {
+    OnSubmit(op, accesses);
+  }
+
   void AfterSubmit() override {
     if (const std::unique_ptr<Reports> unsent = TakeUnsent()) Send(*unsent);
   }

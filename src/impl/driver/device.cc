@@ -13,6 +13,7 @@
 #include "impl/base/log.h"
 #include "impl/base/status.h"
 #include "impl/base/text.h"
+#include "impl/driver/device_calls.h"
 #include "impl/driver/driver.h"
 
 namespace se::impl {
@@ -25,79 +26,9 @@ struct alignas(16) ModuleBlock {
   char bytes[16];
 };
 
-// Calls an entry whose last parameter is an SE_Error.
-template <typename Function, typename... Args>
-absl::Status Invoke(Function* function, Args... args) {
-  ErrorBuffer<> error;
-  return error.ToStatus(function(args..., error.get()), SE_ERROR_DEVICE_LOST);
-}
-
 }  // namespace
 
-// --- The ways of calling -----------------------------------------------------
-
-template <typename DriverCall>
-absl::Status Device::Guard(const char* entry, const DriverCall& call) {
-  // Loss is noted inside the gate, so that no waiting call slips in after it.
-  return gate_.Run([&] {
-    if (ABSL_PREDICT_FALSE(lost())) return LossStatus();
-    const absl::Status status = CatchAll(call);
-    return ABSL_PREDICT_TRUE(status.ok()) ? absl::OkStatus()
-                                          : Failed(entry, status);
-  });
-}
-
-template <typename Function, typename... Args>
-absl::Status Device::Call(const char* entry, Function* function, Args... args) {
-  if (ABSL_PREDICT_FALSE(function == nullptr)) return Lacks(entry);
-  if (ABSL_PREDICT_FALSE(!gate_.is_always_open() || lost())) {
-    return Guard(entry,
-                 [=, this] { return Invoke(function, handle_, args...); });
-  }
-  // The same, spelled out for the path that each small copy takes: closures
-  // would send the arguments and the status through memory.
-  ErrorBuffer<> error;
-  SE_Code code = SE_OK;
-  try {
-    code = function(handle_, args..., error.get());
-  } catch (...) {
-    return Failed(entry, CaughtStatus());
-  }
-  if (ABSL_PREDICT_TRUE(code == SE_OK)) return absl::OkStatus();
-  return Failed(entry, error.ToStatus(code, SE_ERROR_DEVICE_LOST));
-}
-
-template <typename Made, typename Function, typename... Args>
-absl::StatusOr<Made*> Device::Make(const char* entry, Function* function,
-                                   Args... args) {
-  Made* made = nullptr;
-  SE_RETURN_IF_ERROR(Call(entry, function, args..., &made));
-  if (made == nullptr) return GaveNull(entry);
-  return made;
-}
-
-template <typename Function, typename... Args>
-absl::StatusOr<void*> Device::Export(const char* entry, Function* function,
-                                     Args... args) {
-  if (function == nullptr) return Lacks(entry);
-  void* native = nullptr;
-  SE_RETURN_IF_ERROR(Guard(entry, [&] {
-    native = function(handle_, args...);
-    return absl::OkStatus();
-  }));
-  if (native == nullptr) return GaveNull(entry);
-  return native;
-}
-
-template <typename Function, typename... Args>
-void Device::GiveBack(const char* entry, Function* function, Args... args) {
-  if (function == nullptr) return;
-  const absl::Status status = gate_.Run([&] {
-    function(handle_, args...);
-    return absl::OkStatus();
-  });
-  if (!status.ok()) Log(LogLevel::kError, Failed(entry, status).message());
-}
+// --- Failures ----------------------------------------------------------------
 
 absl::Status Device::Failed(const char* entry, const absl::Status& cause) {
   const bool is_lost = (DetailsOf(cause).flags & SE_ERROR_DEVICE_LOST) != 0;
@@ -152,8 +83,8 @@ absl::StatusOr<Ref<Device>> Device::OpenOrShare(Driver& driver,
 
   auto device = std::make_unique<Device>(driver, record);
   SE_RETURN_IF_ERROR(device->Guard("open_device", [&] {
-    return Invoke(driver.table().open_device, record.info.ordinal,
-                  &device->handle_);
+    return InvokeEntry(driver.table().open_device, record.info.ordinal,
+                       &device->handle_);
   }));
   if (device->handle_ == nullptr) return device->GaveNull("open_device");
   record.open = device.release();
@@ -227,6 +158,32 @@ absl::Status Device::MemoryUsage(uint64_t* free_bytes, uint64_t* total_bytes) {
   return absl::OkStatus();
 }
 
+uint64_t Device::page_size() const {
+  return groups_.page_size == 0 ? 0
+                                : std::max(groups_.page_size, info_.alignment);
+}
+
+absl::StatusOr<SE_DriverMemory*> Device::Reserve(uint64_t size) {
+  return Make<SE_DriverMemory>("reserve", groups_.virtual_memory.reserve, size);
+}
+
+void Device::Unreserve(SE_DriverMemory* range, uint64_t size) {
+  GiveBack("unreserve", groups_.virtual_memory.unreserve, range, size);
+}
+
+absl::Status Device::Map(DevicePlace start, uint64_t size) {
+  SE_RETURN_IF_ERROR(Call("map", groups_.virtual_memory.map, start.memory,
+                          start.offset, size));
+  allocated_bytes_ += size;
+  return absl::OkStatus();
+}
+
+void Device::Unmap(DevicePlace start, uint64_t size) {
+  GiveBack("unmap", groups_.virtual_memory.unmap, start.memory, start.offset,
+           size);
+  allocated_bytes_ -= size;
+}
+
 absl::Status Device::Read(SE_DriverQueue* queue, void* destination,
                           DevicePlace source, uint64_t size) {
   if (queue != nullptr) {
@@ -270,9 +227,9 @@ absl::Status Device::CopyFromPeer(SE_DriverQueue* queue,
   if (!CanCopyFrom(peer)) return Lacks("peer copy");
   SE_RETURN_IF_ERROR(peer.LossStatus());
   return Guard("peer copy", [&] {
-    return Invoke(groups_.peer.copy, queue, handle_, destination.memory,
-                  destination.offset, peer.handle_, source.memory,
-                  source.offset, size);
+    return InvokeEntry(groups_.peer.copy, queue, handle_, destination.memory,
+                       destination.offset, peer.handle_, source.memory,
+                       source.offset, size);
   });
 }
 
@@ -366,46 +323,6 @@ absl::Status Device::Launch(SE_DriverQueue* queue, SE_DriverKernel* kernel,
                             absl::Span<const SE_DriverArg> args) {
   return Call("launch", groups_.kernels.launch, queue, kernel, &dims,
               args.data(), static_cast<uint32_t>(args.size()));
-}
-
-// --- Native queues -----------------------------------------------------------
-
-absl::StatusOr<SE_DriverQueue*> Device::CreateQueue(int32_t priority) {
-  return Make<SE_DriverQueue>("create_queue", groups_.queues.create_queue,
-                              priority);
-}
-
-void Device::DestroyQueue(SE_DriverQueue* queue) {
-  GiveBack("destroy_queue", groups_.queues.destroy_queue, queue);
-}
-
-absl::StatusOr<SE_DriverEvent*> Device::RecordEvent(SE_DriverQueue* queue,
-                                                    uint32_t flags) {
-  return Make<SE_DriverEvent>("record_event", groups_.queues.record_event,
-                              queue, flags);
-}
-
-void Device::ReleaseEvent(SE_DriverEvent* event) {
-  GiveBack("release_event", groups_.queues.release_event, event);
-}
-
-absl::StatusOr<bool> Device::QueryEvent(SE_DriverEvent* event) {
-  uint32_t done = 0;
-  SE_RETURN_IF_ERROR(
-      Call("query_event", groups_.queues.query_event, event, &done));
-  return done != 0;
-}
-
-absl::Status Device::WaitEvent(SE_DriverQueue* queue, SE_DriverEvent* event) {
-  return Call("wait_event", groups_.queues.wait_event, queue, event);
-}
-
-absl::StatusOr<uint64_t> Device::Elapsed(SE_DriverEvent* start,
-                                         SE_DriverEvent* stop) {
-  uint64_t nanoseconds = 0;
-  SE_RETURN_IF_ERROR(
-      Call("elapsed", groups_.queues.elapsed, start, stop, &nanoseconds));
-  return nanoseconds;
 }
 
 // --- Native handles and extensions -------------------------------------------

@@ -25,6 +25,8 @@ struct DeviceRecord;
 struct DevicePlace {
   SE_DriverMemory* memory = nullptr;
   uint64_t offset = 0;
+
+  bool operator==(const DevicePlace&) const = default;
 };
 
 // One object serves all executors of a device, and closes it when the last
@@ -64,6 +66,13 @@ class Device : public RefCounted {
   void Deallocate(SE_DriverMemory* memory, uint64_t size);
   // Falls back on memory_size and what Allocate has given out.
   absl::Status MemoryUsage(uint64_t* free_bytes, uint64_t* total_bytes);
+
+  // Zero without virtual memory; never less than the alignment.
+  uint64_t page_size() const;
+  absl::StatusOr<SE_DriverMemory*> Reserve(uint64_t size);
+  void Unreserve(SE_DriverMemory* range, uint64_t size);
+  absl::Status Map(DevicePlace start, uint64_t size);
+  void Unmap(DevicePlace start, uint64_t size);
 
   absl::Status Read(SE_DriverQueue* queue, void* destination,
                     DevicePlace source, uint64_t size);
@@ -107,6 +116,14 @@ class Device : public RefCounted {
   absl::StatusOr<bool> QueryEvent(SE_DriverEvent* event);
   absl::Status WaitEvent(SE_DriverQueue* queue, SE_DriverEvent* event);
   absl::StatusOr<uint64_t> Elapsed(SE_DriverEvent* start, SE_DriverEvent* stop);
+
+  absl::StatusOr<SE_DriverGraph*> CreateGraph();
+  void DestroyGraph(SE_DriverGraph* graph);
+  absl::Status AddNode(SE_DriverGraph* graph, const SE_DriverNode& node);
+  absl::Status FinalizeGraph(SE_DriverGraph* graph);
+  absl::Status UpdateNode(SE_DriverGraph* graph, uint32_t index,
+                          const SE_DriverNode& node);
+  absl::Status LaunchGraph(SE_DriverQueue* queue, SE_DriverGraph* graph);
 
   absl::StatusOr<void*> ExportMemory(SE_DriverMemory* memory);
   absl::StatusOr<SE_DriverMemory*> ImportMemory(void* native, uint64_t size);

@@ -1,6 +1,7 @@
 impl_sources += files(
   'call_gate.cc',
   'device.cc',
+  'device_queues.cc',
   'driver.cc',
   'driver_files.cc',
   'registry.cc',

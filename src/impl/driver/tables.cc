@@ -110,6 +110,23 @@ absl::Status CheckEntries(const SE_DriverNativeFn& native) {
                            {"import_event", native.import_event}});
 }
 
+absl::Status CheckEntries(const SE_DriverVirtualFn& memory) {
+  return RequireAll(SE_GROUP_VIRTUAL, {{"page_size", memory.page_size},
+                                       {"reserve", memory.reserve},
+                                       {"unreserve", memory.unreserve},
+                                       {"map", memory.map},
+                                       {"unmap", memory.unmap}});
+}
+
+absl::Status CheckEntries(const SE_DriverGraphFn& graphs) {
+  return RequireAll(SE_GROUP_GRAPHS, {{"create_graph", graphs.create_graph},
+                                      {"destroy_graph", graphs.destroy_graph},
+                                      {"add_node", graphs.add_node},
+                                      {"finalize", graphs.finalize},
+                                      {"update_node", graphs.update_node},
+                                      {"launch", graphs.launch}});
+}
+
 template <typename Group>
 absl::Status ReadGroup(const SE_DriverFn& driver, uint32_t ordinal,
                        const char* name, Group& ours) {
@@ -134,7 +151,9 @@ uint64_t CapabilitiesOf(const SE_DriverFn& driver, const DeviceGroups& groups) {
          when(groups.pinned.pin, SE_CAN_PIN) |
          when(groups.pinned.allocate, SE_CAN_PIN) |
          when(groups.native.export_memory, SE_CAN_NATIVE_HANDLES) |
-         when(driver.memory_usage, SE_CAN_MEMORY_USAGE);
+         when(driver.memory_usage, SE_CAN_MEMORY_USAGE) |
+         when(groups.virtual_memory.map, SE_CAN_VIRTUAL_MEMORY) |
+         when(groups.graphs.launch, SE_CAN_GRAPHS);
 }
 
 absl::Status CompleteAlignments(SE_DeviceInfo& info) {
@@ -214,6 +233,23 @@ absl::StatusOr<DeviceGroups> ReadDeviceGroups(const SE_DriverFn& driver,
     groups.native.import_queue = nullptr;
     groups.native.export_event = nullptr;
     groups.native.import_event = nullptr;
+  }
+  // A 1.0 driver has promised nothing about these names.
+  if (driver.minor < 1) return groups;
+
+  if (groups.queues.create_queue != nullptr) {
+    SE_RETURN_IF_ERROR(read(SE_GROUP_GRAPHS, groups.graphs));
+  }
+  SE_RETURN_IF_ERROR(read(SE_GROUP_VIRTUAL, groups.virtual_memory));
+  if (groups.virtual_memory.page_size != nullptr) {
+    groups.page_size = groups.virtual_memory.page_size(ordinal);
+  }
+  if (groups.page_size == 0) {
+    groups.virtual_memory = {};
+  } else if (!std::has_single_bit(groups.page_size) ||
+             groups.page_size > SE_MAX_ALIGNMENT) {
+    return Unusable("page_size gave ", groups.page_size,
+                    "; it must be a power of two up to ", SE_MAX_ALIGNMENT);
   }
   return groups;
 }

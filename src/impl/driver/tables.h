@@ -19,6 +19,9 @@ struct DeviceGroups {
   SE_DriverKernelFn kernels{};
   SE_DriverQueueFn queues{};
   SE_DriverNativeFn native{};
+  SE_DriverVirtualFn virtual_memory{};
+  SE_DriverGraphFn graphs{};
+  uint64_t page_size = 0;  // 0 without virtual memory
 };
 
 // The strings of the result are set and immortal.

@@ -70,10 +70,14 @@ void Profiler::OnFinish(const OpView& op, const OpOutcome& outcome) {
   }
 
   if (op.kind == OpKind::kSection) return;
-  ++profile_.operations;
-  if (op.kind == OpKind::kCopy && outcome.ok) profile_.bytes_moved += op.bytes;
+  const bool batch = op.kind == OpKind::kCommands;
+  profile_.operations += batch ? op.commands : 1;
+  if ((op.kind == OpKind::kCopy || batch) && outcome.ok) {
+    profile_.bytes_moved += op.bytes;
+  }
   if (timed_ && outcome.end_ns > outcome.start_ns) {
-    const bool transfer = op.kind == OpKind::kCopy || op.kind == OpKind::kFill;
+    const bool transfer = op.kind == OpKind::kCopy ||
+                          op.kind == OpKind::kFill || (batch && !op.computes);
     (transfer ? profile_.transfer_ns : profile_.compute_ns) +=
         outcome.end_ns - outcome.start_ns;
   }

@@ -89,7 +89,7 @@ absl::StatusOr<Ref<Executor>> Executor::Open(
                    checks, memory.reporter));
   memory.observer = observer;
   memory.default_strategy = settings.strategy;
-  memory.default_checks = checks & ~SE_CHECK_RACES;
+  memory.default_checks = checks;
 
   pinned_allocator.kind = SE_MEMORY_PINNED;
   if (device_allocator.limit == 0)

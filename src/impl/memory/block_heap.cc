@@ -32,7 +32,7 @@ Block* BlockHeap::AddRegion(const Extent& extent) {
 }
 
 void BlockHeap::RemoveRegion(Block* block, std::list<Region>& removed) {
-  Unlist(block);
+  if (block->free()) Unlist(block);
   block->region->first = nullptr;
   removed.splice(removed.end(), regions_, block->region->self);
   DeleteNode(block);
@@ -58,6 +58,11 @@ Block* BlockHeap::Take(Block* block, uint64_t size, uint64_t alignment) {
   if (block->size > size) List(Split(block, size));
   block->state = Block::State::kUsed;
   return block;
+}
+
+void BlockHeap::Withhold(Block* block) {
+  Unlist(block);
+  block->state = Block::State::kInTransit;
 }
 
 Block* BlockHeap::Free(Block* block) {
@@ -108,6 +113,17 @@ uint64_t BlockHeap::LargestFreeBlock() const {
     largest = std::max(largest, block->size);
   }
   return largest;
+}
+
+void BlockHeap::VisitFree(uint64_t least,
+                          absl::FunctionRef<bool(Block*)> visit) {
+  if (filled_rows_ == 0) return;
+  for (uint32_t bin = std::bit_width(filled_rows_) * kBinsPerRow;
+       bin-- > BinOf(least);) {
+    for (Block* next = bins_[bin]; next != nullptr;) {
+      if (!visit(std::exchange(next, next->next_in_bin))) return;
+    }
+  }
 }
 
 // Like a floating-point number: the row is the exponent, and the column is the

@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "impl/memory/extent.h"
 
 namespace se::impl {
@@ -26,7 +27,9 @@ struct Region {
 
 // The blocks of a region tile it, and no two free ones are neighbours.
 struct alignas(64) Block {
-  enum class State : uint8_t { kFree, kUsed, kPending };
+  // A hole is unmapped. A block in transit belongs to a thread that is mapping
+  // or unmapping pages.
+  enum class State : uint8_t { kFree, kUsed, kPending, kHole, kInTransit };
 
   bool free() const { return state == State::kFree; }
   bool whole_region() const { return before == nullptr && after == nullptr; }
@@ -61,7 +64,7 @@ class BlockHeap {
 
   // Gives the region's one block, which is free.
   Block* AddRegion(const Extent& extent);
-  // Moves the region that the free `block` covers to the end of `removed`.
+  // Moves the region that `block` covers to the end of `removed`.
   void RemoveRegion(Block* block, std::list<Region>& removed);
   const std::list<Region>& regions() const { return regions_; }
 
@@ -69,6 +72,8 @@ class BlockHeap {
   Block* Find(uint64_t size, uint64_t alignment, Search search) const;
   // Makes a used block of `size` bytes out of a free one that fits.
   Block* Take(Block* block, uint64_t size, uint64_t alignment);
+  // Takes a whole free block out of use. Cannot fail.
+  void Withhold(Block* block);
   // Gives the free block of which `block` has become a part.
   Block* Free(Block* block);
 
@@ -78,6 +83,10 @@ class BlockHeap {
   void Join(Block* block);
 
   uint64_t LargestFreeBlock() const;
+  // Calls `visit` on the free blocks of `least` bytes or more, roughly the
+  // largest first, until it gives false. It may take the block, or make smaller
+  // ones of it.
+  void VisitFree(uint64_t least, absl::FunctionRef<bool(Block*)> visit);
 
  private:
   static constexpr uint32_t kBinsPerRow = 64;

@@ -139,7 +139,7 @@ inline void Buffer::Stamp(Point point) {
 }
 
 absl::Status BufferRef::Acquire(const SE_DeviceMemoryBase* slice,
-                                const char* role) {
+                                const char* role, bool may_be_slot) {
   if (ABSL_PREDICT_FALSE(slice == nullptr)) return NullArgument(role);
   const SE_DeviceMemoryBase value = *slice;
   const Handle handle(value.opaque);
@@ -154,20 +154,39 @@ absl::Status BufferRef::Acquire(const SE_DeviceMemoryBase* slice,
                            value.size > buffer->size - value.offset)) {
       return OutsideBuffer(role, value, *buffer);
     }
+    if (ABSL_PREDICT_FALSE(buffer->extent->slot && !may_be_slot)) {
+      return Invalid(role, " is a slot; only its command buffer can use it");
+    }
     buffer->counts_ += Buffer::kOneHold;
   }
   if (buffer_ != nullptr) Release();
-  const Extent& extent = *buffer->extent;
-  const uint64_t offset = buffer->offset + value.offset;
-  buffer_ = buffer;
-  slice_ = value;
+  Take(*buffer, value);
+  return absl::OkStatus();
+}
+
+inline void BufferRef::Take(Buffer& held, const SE_DeviceMemoryBase& slice) {
+  const Extent& extent = *held.extent;
+  const uint64_t offset = held.offset + slice.offset;
+  buffer_ = &held;
+  slice_ = slice;
   location_ = {extent.device,
                {extent.memory, extent.memory == nullptr ? 0 : offset},
                extent.host == nullptr ? nullptr : extent.host + offset,
                extent.dma};
   pinned_ = extent.pinned;
-  return absl::OkStatus();
 }
+
+BufferRef BufferRef::Slice(uint64_t offset_in_buffer, uint64_t size) const {
+  {
+    const std::lock_guard lock(buffer_->lock_);
+    buffer_->counts_ += Buffer::kOneHold;
+  }
+  BufferRef slice;
+  slice.Take(*buffer_, {slice_.opaque, offset_in_buffer, size});
+  return slice;
+}
+
+bool BufferRef::is_slot() const { return buffer_->extent->slot; }
 
 void BufferRef::Stamp(Point point) const { buffer_->Stamp(point); }
 

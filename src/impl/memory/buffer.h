@@ -32,6 +32,8 @@ struct Location {
   std::byte* host = nullptr;
   // Host memory that `device`'s driver has pinned, so its queues may copy it.
   bool dma = false;
+
+  bool operator==(const Location&) const = default;
 };
 
 // A checked slice of a buffer. While it exists, the buffer's memory is not
@@ -54,7 +56,10 @@ class BufferRef {
 
   // Checks pointer, handle and bounds. `role` names the argument in errors:
   // `source [4096, 8192) is outside buffer "weights" (4100 bytes)`.
-  absl::Status Acquire(const SE_DeviceMemoryBase* slice, const char* role);
+  absl::Status Acquire(const SE_DeviceMemoryBase* slice, const char* role,
+                       bool may_be_slot = false);
+  // Another range of the same buffer, which must be in bounds.
+  BufferRef Slice(uint64_t offset_in_buffer, uint64_t size) const;
 
   // Notes that the work up to `point` uses the buffer. May allocate, and
   // is called under a stream's lock, in the order of each timeline.
@@ -70,6 +75,7 @@ class BufferRef {
   // Whether it is of the kind SE_MEMORY_PINNED.
   bool pinned() const { return pinned_; }
 
+  bool is_slot() const;
   std::string label() const;
   uint64_t buffer_size() const;
   // `buffer "weights" (4100 bytes)`
@@ -81,6 +87,7 @@ class BufferRef {
   absl::StatusOr<SE_NativeMemory> Native() const;
 
  private:
+  void Take(Buffer& held, const SE_DeviceMemoryBase& slice);
   void Release();
 
   Buffer* buffer_ = nullptr;

@@ -23,6 +23,8 @@ struct Extent {
   bool pinned = false;          // of the kind SE_MEMORY_PINNED
   // The driver has pinned it, which not every driver can do for all memory.
   bool dma = false;
+  bool paged = false;  // a range of virtual memory, mapped only in parts
+  bool slot = false;   // a command buffer's stand-in; its addresses are made up
 };
 
 // `alignment` is a power of two.

@@ -12,6 +12,8 @@ constexpr uint64_t kMaxGrowthStep = uint64_t{256} << 20;
 constexpr uint64_t kStepsPerLimit = 16;
 // How many timelines an allocation looks at, unless it finds no block.
 constexpr size_t kTimelinesPerAllocation = 4;
+// Under a cap of fewer pages, regions that are cut to size waste less.
+constexpr uint64_t kLeastPagesPerLimit = 256;
 
 }  // namespace
 
@@ -46,13 +48,14 @@ Placement Ledger::Place(const Need& need, BlockHeap::Search search) {
 // A small buffer in a large idle region would keep all of that under the cap.
 bool Ledger::WouldStrand(const Block& block, const Need& need) const {
   return policy_.limit != SE_NO_LIMIT && block.whole_region() &&
-         block.size > 2 * GrowthStep() && need.rounded_size < block.size / 8;
+         !block.region->extent.paged && block.size > 2 * GrowthStep() &&
+         need.rounded_size < block.size / 8;
 }
 
 Placement Ledger::PlaceInNewRegion(const Extent& extent, const Need& need) {
   Block* block = heap_.AddRegion(extent);
   reserved_ += extent.size;
-  peak_reserved_ = std::max(peak_reserved_, reserved_);
+  peak_reserved_ = std::max(peak_reserved_, reserved());
   // A region that a limit has cut short ends before the rounded size.
   const uint64_t room = block->size - block->Padding(need.alignment);
   return {heap_.Take(block, std::min(need.rounded_size, room), need.alignment),
@@ -90,7 +93,12 @@ void Ledger::FreeChecked(Block* block) {
 
 void Ledger::ReturnToHeap(Block* block) {
   block = heap_.Free(block);
-  if (!KeepsIdle() && block->whole_region()) Discard(block);
+  if (ABSL_PREDICT_TRUE(KeepsIdle())) return;
+  if (block->region->extent.paged) {
+    DiscardPages(block, closed_ ? UINT64_MAX : reserved_ - policy_.limit);
+  } else if (block->whole_region()) {
+    Discard(block);
+  }
 }
 
 Ledger::Outlook Ledger::OutlookFor(const Need& need, uint64_t least) const {
@@ -136,8 +144,70 @@ void Ledger::DiscardIdle(uint64_t keep) {
   for (auto next = regions.begin();
        next != regions.end() && reserved_ > keep;) {
     Block* block = (next++)->first;
-    if (block->free() && block->whole_region()) Discard(block);
+    if (block->free() && block->whole_region() &&
+        !block->region->extent.paged) {
+      Discard(block);
+    }
   }
+  if (policy_.page_size == 0 || reserved_ <= keep) return;
+  heap_.VisitFree(policy_.page_size, [&](Block* block) {
+    if (block->region->extent.paged) DiscardPages(block, reserved_ - keep);
+    return reserved_ > keep;
+  });
+}
+
+void Ledger::DiscardPages(Block* block, uint64_t wanted) {
+  Block* pages = holes_.Carve(block, wanted);
+  if (pages == nullptr) return;
+  reserved_ -= pages->size;
+  returning_ += pages->size;
+  pages->next_in_bin = std::exchange(carved_, pages);
+}
+
+bool Ledger::UsesPages() const {
+  return policy_.page_size != 0 &&
+         policy_.limit / policy_.page_size >= kLeastPagesPerLimit;
+}
+
+Holes::Patch Ledger::BeginMapping(Block* hole, const Need& need, bool ahead) {
+  const uint64_t page = policy_.page_size;
+  const uint64_t least =
+      holes_.BytesNeeded(*hole, need.rounded_size, need.alignment);
+  if (least - page >= Room() || in_use_ + need.rounded_size > policy_.limit) {
+    return {};
+  }
+  const uint64_t step =
+      std::min({AlignUp(GrowthStep(), page), Room() & ~(page - 1), hole->size});
+  const Holes::Patch patch =
+      holes_.BeginPatch(hole, ahead ? std::max(least, step) : least);
+  growing_ += patch.pages->size;
+  return patch;
+}
+
+Placement Ledger::EndMapping(const Holes::Patch& patch, const Need& need,
+                             bool mapped) {
+  const uint64_t size = patch.pages->size;
+  growing_ -= size;
+  Block* free = holes_.EndPatch(patch, mapped);
+  if (free == nullptr) {
+    AddHole(patch.pages);
+    return {};
+  }
+  reserved_ += size;
+  peak_reserved_ = std::max(peak_reserved_, reserved());
+  return {heap_.Take(free, need.rounded_size, need.alignment), {}};
+}
+
+void Ledger::NoteUnmapped(Block* pages) {
+  NoteReturned(pages->size);
+  AddHole(pages);
+}
+
+void Ledger::AddHole(Block* pages) {
+  Block* hole = holes_.Add(pages);
+  if (!hole->whole_region()) return;
+  holes_.Forget(hole);
+  heap_.RemoveRegion(hole, discarded_);
 }
 
 void Ledger::Discard(Block* whole_region) {
@@ -154,6 +224,14 @@ void Ledger::SetLimit(uint64_t limit) {
 void Ledger::Close() {
   closed_ = true;
   DiscardIdle(0);
+  // A range may have been reserved for a request that then found no room.
+  const std::list<Region>& regions = heap_.regions();
+  for (auto next = regions.begin(); !policy_.direct && next != regions.end();) {
+    Block* block = (next++)->first;
+    if (block->state != Block::State::kHole || !block->whole_region()) continue;
+    holes_.Forget(block);
+    heap_.RemoveRegion(block, discarded_);
+  }
 }
 
 SE_AllocatorStats Ledger::Stats() const {
@@ -164,7 +242,7 @@ SE_AllocatorStats Ledger::Stats() const {
           .peak_bytes_in_use = peak_in_use_,
           .largest_allocation = largest_allocation_,
           .limit = policy_.limit,
-          .bytes_reserved = reserved_,
+          .bytes_reserved = reserved(),
           .peak_bytes_reserved = peak_reserved_,
           .bytes_pending = pending_bytes_,
           .largest_free_block = policy_.direct ? 0 : heap_.LargestFreeBlock()};
@@ -172,7 +250,7 @@ SE_AllocatorStats Ledger::Stats() const {
 
 void Ledger::ResetPeak() {
   peak_in_use_ = in_use_;
-  peak_reserved_ = reserved_;
+  peak_reserved_ = reserved();
   largest_allocation_ = 0;
 }
 

@@ -10,6 +10,7 @@
 
 #include "absl/types/span.h"
 #include "impl/memory/block_heap.h"
+#include "impl/memory/holes.h"
 #include "impl/memory/pending_blocks.h"
 #include "impl/sync/timeline.h"
 #include "se_c_api.h"
@@ -41,6 +42,7 @@ class Ledger {
     uint64_t limit = SE_NO_LIMIT;
     uint64_t region_size = 0;  // 0: by demand
     uint64_t max_region_size = kMaxRegionSize;
+    uint64_t page_size = 0;  // 0: no virtual memory
   };
 
   struct Outlook {
@@ -97,10 +99,10 @@ class Ledger {
   uint64_t BeginGrowth(uint64_t least, uint64_t rounded);
   void EndGrowth(uint64_t size) { growing_ -= size; }
 
-  // Discards idle regions until at most `keep` bytes are reserved.
+  // Discards idle regions and pages until at most `keep` bytes are reserved.
   void DiscardIdle(uint64_t keep);
   bool NeedsTidying() const {
-    return !discarded_.empty() || unchecked_ != nullptr;
+    return !discarded_.empty() || carved_ != nullptr || unchecked_ != nullptr;
   }
   // They count against the cap until NoteReturned.
   std::list<Region> TakeDiscarded() { return std::exchange(discarded_, {}); }
@@ -113,17 +115,40 @@ class Ledger {
 
   // Whether regions are kept once they are idle.
   bool KeepsIdle() const {
-    return !policy_.direct && !closed_ && reserved_ <= policy_.limit;
+    return !policy_.direct && !closed_ && reserved() <= policy_.limit;
   }
   void SetLimit(uint64_t limit);
   void Close();
   bool finished() const { return closed_ && live_count_ == 0; }
 
+  // --- Pages ---
+
+  // Whether to grow by pages rather than by regions.
+  bool UsesPages() const;
+  Holes& holes() { return holes_; }
+  // As BeginGrowth, for pages of a hole that fits; they are null if there is no
+  // room. With `ahead` it maps more than is needed. EndMapping must follow.
+  Holes::Patch BeginMapping(Block* hole, const Need& need, bool ahead);
+  Placement EndMapping(const Holes::Patch& patch, const Need& need,
+                       bool mapped);
+  // Pages to unmap, or null. They count against the cap until NoteUnmapped.
+  Block* TakeCarved() {
+    return carved_ == nullptr ? nullptr
+                              : std::exchange(carved_, carved_->next_in_bin);
+  }
+  void NoteUnmapped(Block* pages);
+
   // --- Figures ---
 
   const Policy& policy() const { return policy_; }
   const BlockHeap& heap() const { return heap_; }
-  uint64_t reserved() const { return reserved_; }
+  // A page that the cap cuts in two counts only up to the cap.
+  uint64_t reserved() const {
+    return reserved_ - policy_.limit < policy_.page_size &&
+                   reserved_ > policy_.limit && UsesPages()
+               ? policy_.limit
+               : reserved_;
+  }
   uint64_t in_use() const { return in_use_; }
   SE_AllocatorStats Stats() const;
   void ResetPeak();
@@ -135,6 +160,8 @@ class Ledger {
   bool WouldStrand(const Block& block, const Need& need) const;
   void ReturnToHeap(Block* block);
   void Discard(Block* whole_region);
+  void DiscardPages(Block* block, uint64_t wanted);
+  void AddHole(Block* pages);
 
   Policy policy_;
   bool closed_ = false;
@@ -154,7 +181,9 @@ class Ledger {
 
   BlockHeap heap_;
   PendingBlocks pending_{heap_};
-  Block* unchecked_ = nullptr;  // linked as in a bin
+  Holes holes_{heap_, policy_.page_size};
+  Block* carved_ = nullptr;     // linked as in a bin
+  Block* unchecked_ = nullptr;  // likewise
   std::list<Region> discarded_;
 };
 

@@ -51,7 +51,13 @@ Pool::Pool(MemoryContext context, const SE_AllocatorOptions& options,
                .checked = checker_ != nullptr,
                .limit = options.limit != 0 ? options.limit : SE_NO_LIMIT,
                .region_size = std::min(options.region_size, kMaxRegionSize),
-               .max_region_size = source.max_size()}) {
+               .max_region_size = source.max_size(),
+               // Checks watch freed memory, so it has to stay mapped.
+               .page_size = strategy_ == SE_STRATEGY_POOL &&
+                                    checker_ == nullptr &&
+                                    options.region_size == 0
+                                ? source.page_size()
+                                : 0}) {
   spare_slots_.reserve(kMaxSpareSlots);
 }
 

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -121,6 +122,14 @@ class Pool final : public ReapedObject, public BufferOwner {
   // The reaper's two chores. Each has a reference.
   void TidyAsScheduled();
   void CatchUp();
+
+  // pool_pages.cc: pages come and go.
+  // Maps pages for `need`, if there is room; nothing else is an error.
+  absl::StatusOr<std::optional<Grant>> PlaceInPages(const Need& need);
+  absl::StatusOr<std::optional<Grant>> MapPagesFor(const Need& need,
+                                                   bool ahead);
+  absl::Status AddRange(const Need& need);
+  void UnmapCarved();
 
   // pool_reports.cc
   absl::Status OutOfMemory(const AllocateRequest& request,

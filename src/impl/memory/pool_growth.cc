@@ -86,13 +86,18 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
                                               Ledger::Outlook& outlook) {
   const uint64_t least = LeastRegionSize(need);
   // The first turn makes no driver call. The second knows what has finished,
-  // and the third has the room that idle regions took.
-  enum Turn { kAsKnown, kCollected, kRoomMade };
+  // and the third has the room that idle memory took. If pages will not do
+  // then, the fourth takes a region, which can be cut to size.
+  enum Turn { kAsKnown, kCollected, kRoomMade, kWithoutPages };
   uint64_t size = 0;
   uint64_t limit = 0;
-  for (const Turn turn : {kAsKnown, kCollected, kRoomMade}) {
+  for (const Turn turn : {kAsKnown, kCollected, kRoomMade, kWithoutPages}) {
     if (turn == kCollected) Collect();
     if (turn == kRoomMade) ReturnDiscarded();
+    if (turn == kWithoutPages) {
+      SE_ASSIGN_OR_RETURN(const std::optional<Grant> grant, PlaceInPages(need));
+      if (grant.has_value()) return *grant;
+    }
     SE_RETURN_IF_ERROR(device().LossStatus());
     const std::lock_guard lock(lock_);
     CloseCaches();
@@ -102,14 +107,18 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
       ScheduleTidyIfDue();
       return Count(placement);
     }
-    if (turn != kAsKnown) ledger_.MakeRoom(least);
-    if (turn == kRoomMade) {
-      ScheduleTidyIfDue();
-      // Under the same lock as the refusal, or a free could slip between them.
-      outlook = ledger_.OutlookFor(need, least);
-      size = ledger_.BeginGrowth(least, least - need.size + need.rounded_size);
-      limit = ledger_.policy().limit;
-    }
+    if (turn == kAsKnown) continue;
+    ledger_.MakeRoom(least);
+    const bool tries_pages =
+        turn == kRoomMade && ledger_.UsesPages() && least <= source_.max_size();
+    if (turn == kCollected) continue;
+    ScheduleTidyIfDue();
+    if (tries_pages) continue;
+    // Under the same lock as the refusal, or a free could slip between them.
+    outlook = ledger_.OutlookFor(need, least);
+    size = ledger_.BeginGrowth(least, least - need.size + need.rounded_size);
+    limit = ledger_.policy().limit;
+    break;
   }
   if (size == 0) return NoRoom(least, source_.max_size(), limit);
 
@@ -201,6 +210,7 @@ void Pool::Tidy() {
 }
 
 void Pool::ReturnDiscarded() {
+  UnmapCarved();  // first, as it may leave a range idle
   std::list<Region> regions;
   {
     const std::lock_guard lock(lock_);
@@ -212,7 +222,7 @@ void Pool::ReturnDiscarded() {
     if (checker_ != nullptr) checker_->Forget(region.extent);
     source_.Return(region.extent);
     const std::lock_guard lock(lock_);
-    ledger_.NoteReturned(region.extent.size);
+    if (!region.extent.paged) ledger_.NoteReturned(region.extent.size);
   }
 }
 

@@ -52,6 +52,9 @@ const char* StateName(Block::State state) {
       return "free";
     case Block::State::kUsed:
       return "live";
+    case Block::State::kHole:
+    case Block::State::kInTransit:
+      return "unmapped";
     default:
       return "pending";
   }

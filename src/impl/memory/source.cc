@@ -99,7 +99,29 @@ absl::StatusOr<Extent> Source::Obtain(uint64_t size, uint64_t alignment) const {
   return extent;
 }
 
+uint64_t Source::page_size() const {
+  const bool is_plain = origin_ == Origin::kDriver &&
+                        options_.on_allocate == nullptr &&
+                        options_.on_free == nullptr;
+  return is_plain ? device_.page_size() : 0;
+}
+
+absl::StatusOr<Extent> Source::Reserve(uint64_t size) const {
+  Extent extent{.device = &device_, .size = size, .paged = true};
+  SE_ASSIGN_OR_RETURN(extent.memory, device_.Reserve(size));
+  absl::Cleanup undo = [&] { Return(extent); };
+  SE_RETURN_IF_ERROR(FindAddresses(extent));
+  if (extent.address % page_size() != 0) {
+    return absl::InternalError(absl::StrCat(
+        "the driver's reserve gave address 0x", absl::Hex(extent.address),
+        ", which is not aligned to ", page_size()));
+  }
+  std::move(undo).Cancel();
+  return extent;
+}
+
 void Source::Return(const Extent& extent) const {
+  if (extent.paged) return device_.Unreserve(extent.memory, extent.size);
   Visit(options_.on_free, extent);
   if (pins()) device_.Unpin(extent.host, extent.size);
   if (locks()) UnlockPages(extent.host, extent.size);

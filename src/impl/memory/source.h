@@ -27,7 +27,12 @@ class Source {
   uint32_t numa_node() const { return numa_node_; }
 
   absl::StatusOr<Extent> Obtain(uint64_t size, uint64_t alignment) const;
+  // For a range too, which must be unmapped.
   void Return(const Extent& extent) const;
+
+  // Zero if regions cannot be paged, or somebody wants to see each of them.
+  uint64_t page_size() const;
+  absl::StatusOr<Extent> Reserve(uint64_t size) const;
 
  private:
   enum class Origin {

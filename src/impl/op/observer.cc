@@ -32,6 +32,16 @@ class Pair final : public Observer {
                 absl::Span<const BufferAccess> accesses) override {
     for (const auto& each : both_) each->OnSubmit(op, accesses);
   }
+  void OnHeldAccesses(const OpView& op,
+                      absl::Span<const BufferAccess> accesses) override {
+    for (const auto& each : both_) each->OnHeldAccesses(op, accesses);
+  }
+  bool WantsCommands() const override {
+    return both_[0]->WantsCommands() || both_[1]->WantsCommands();
+  }
+  void OnCommand(const OpView& command, const OpOutcome& outcome) override {
+    for (const auto& each : both_) each->OnCommand(command, outcome);
+  }
   void AfterSubmit() override {
     for (const auto& each : both_) each->AfterSubmit();
   }
@@ -64,8 +74,9 @@ class Pair final : public Observer {
 }  // namespace
 
 const char* OpKindName(OpKind kind) {
-  constexpr const char* kNames[] = {
-      "copy", "fill", "launch", "host function", "wait", "section", "marker"};
+  constexpr const char* kNames[] = {"copy",          "fill",          "launch",
+                                    "host function", "wait",          "section",
+                                    "marker",        "command buffer"};
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -74,7 +85,8 @@ std::string Describe(const OpView& op) {
       absl::StrCat("operation ", op.point.sequence - op.stream.origin.sequence,
                    " (", OpKindName(op.kind));
   if (!op.kernel.empty()) absl::StrAppend(&text, " of ", Quote(op.kernel));
-  if (op.bytes != 0) absl::StrAppend(&text, " of ", op.bytes, " bytes");
+  if (op.bytes != 0 && op.commands == 0)
+    absl::StrAppend(&text, " of ", op.bytes, " bytes");
   if (!op.label.empty()) absl::StrAppend(&text, ", ", Quote(op.label));
   absl::StrAppend(&text, ") on stream ", Quote(op.stream.name));
   return text;

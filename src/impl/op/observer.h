@@ -22,8 +22,9 @@ enum class OpKind : uint8_t {
   kLaunch,
   kHostFunction,
   kWait,
-  kSection,  // foreign work
-  kMarker,   // does nothing itself: a record, a timer's end, an abort
+  kSection,   // foreign work
+  kMarker,    // does nothing itself: a record, a timer's end, an abort
+  kCommands,  // a command buffer, or a stretch of one
 };
 
 // "copy", "host function", ...
@@ -53,6 +54,10 @@ struct OpView {
   absl::string_view kernel;  // of a launch
   uint64_t bytes;            // of a copy or fill
   Point awaited;             // of a wait; its timeline may be null
+  // For commands: how many, and whether any is a launch or a host function.
+  // Their bytes are those of their copies.
+  uint32_t commands = 0;
+  bool computes = false;
 };
 
 // `operation 7 (launch of "scale", "label") on stream "name"`
@@ -79,16 +84,24 @@ class Observer : public MemoryObserver {
  public:
   // Must not change.
   virtual bool WantsTimes() const { return false; }
+  virtual bool WantsCommands() const { return false; }
 
   // Under the stream's lock, in the stream's order, and before the operation
   // can start or its point can be recorded. Must not block or run client code.
   virtual void OnSubmit(const OpView& /*op*/,
                         absl::Span<const BufferAccess> /*accesses*/) {}
+  // Follows OnSubmit, under the same lock, with what a command buffer holds.
+  virtual void OnHeldAccesses(const OpView& /*op*/,
+                              absl::Span<const BufferAccess> /*accesses*/) {}
   // Follows OnSubmit on the same thread, outside all locks.
   virtual void AfterSubmit() {}
   // In the stream's order, and before the operation's point is reached. Must
   // not run client code.
   virtual void OnFinish(const OpView& /*op*/, const OpOutcome& /*outcome*/) {}
+  // Precedes OnFinish, for each command that the runtime has run itself, if the
+  // observer wants commands.
+  virtual void OnCommand(const OpView& /*command*/,
+                         const OpOutcome& /*outcome*/) {}
   // The stream has drained and is gone, or back in its pool; its timeline may
   // be reused afterwards.
   virtual void OnStreamGone(const StreamIdentity& /*stream*/) {}

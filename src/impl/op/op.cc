@@ -15,6 +15,12 @@ OpView Op::View(const StreamIdentity& stream, uint64_t sequence) {
   if (kind_ == OpKind::kFill) view.bytes = As<FillOp>().size;
   if (kind_ == OpKind::kLaunch) view.kernel = As<LaunchOp>().name;
   if (kind_ == OpKind::kWait) view.awaited = As<WaitOp>().point;
+  if (kind_ == OpKind::kCommands) {
+    const auto& commands = As<CommandsOp>();
+    view.bytes = commands.bytes;
+    view.commands = commands.count;
+    view.computes = commands.computes;
+  }
   return view;
 }
 
@@ -24,6 +30,10 @@ void Op::ReleasePayload() {
   if (kind_ == OpKind::kWait) As<WaitOp>().record = {};
   if (kind_ == OpKind::kSection) As<SectionOp>().outcome = absl::OkStatus();
   if (kind_ == OpKind::kMarker) As<MarkerOp>().marker = nullptr;
+  if (kind_ == OpKind::kCommands) {
+    As<CommandsOp>().scalars = nullptr;
+    As<CommandsOp>().owner = nullptr;
+  }
 }
 
 }  // namespace se::impl

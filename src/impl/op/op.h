@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -77,6 +78,29 @@ struct SectionOp {
 struct MarkerOp {
   static constexpr OpKind kKind = OpKind::kMarker;
   Ref<Marker> marker;  // may be null
+};
+
+class Stretch;
+
+// The values of a command buffer's scalars. Constant once it is submitted.
+struct Scalars final : RefCounted {
+  struct alignas(16) Unit {
+    std::byte bytes[16];
+  };
+  std::vector<Unit> units;
+};
+
+// The bindings lie in the operation's tail.
+struct CommandsOp {
+  static constexpr OpKind kKind = OpKind::kCommands;
+  Ref<RefCounted> owner;  // of the stretch
+  Ref<Scalars> scalars;
+  Stretch* stretch;
+  absl::Span<const Location> bindings;
+  // For View, which may outlast the stretch.
+  uint64_t bytes;
+  uint32_t count;
+  bool computes;
 };
 
 // The header of a record whose size suits its kind, so that an empty host

@@ -8,20 +8,22 @@
 #include "impl/base/text.h"
 
 namespace se::impl {
-namespace {
 
-// Compares where the bytes are, since two handles may stand for one memory.
-bool Overlap(const Location& a, const Location& b, uint64_t size) {
-  const auto distance = [](uint64_t x, uint64_t y) {
-    return x < y ? y - x : x - y;
+bool Overlap(const Location& a, uint64_t a_size, const Location& b,
+             uint64_t b_size) {
+  const auto meet = [&](uint64_t x, uint64_t y) {
+    return a_size != 0 && b_size != 0 &&
+           (x < y ? y - x < a_size : x - y < b_size);
   };
   if (a.host != nullptr && b.host != nullptr) {
-    return distance(reinterpret_cast<uintptr_t>(a.host),
-                    reinterpret_cast<uintptr_t>(b.host)) < size;
+    return meet(reinterpret_cast<uintptr_t>(a.host),
+                reinterpret_cast<uintptr_t>(b.host));
   }
   return a.device == b.device && a.place.memory == b.place.memory &&
-         distance(a.place.offset, b.place.offset) < size;
+         meet(a.place.offset, b.place.offset);
 }
+
+namespace {
 
 // `named` is one of the two sides.
 absl::StatusOr<CopyOp> CheckedCopy(const Location& destination,
@@ -33,7 +35,7 @@ absl::StatusOr<CopyOp> CheckedCopy(const Location& destination,
                    " bytes but the source has ", source_size,
                    "; slice the larger one");
   }
-  if (Overlap(destination, source, source_size)) {
+  if (Overlap(destination, source_size, source, source_size)) {
     return Invalid("the source and the destination (", source_size,
                    " bytes each) overlap in ", named.Describe(),
                    "; copy through a second buffer");
@@ -82,7 +84,7 @@ absl::Status OpRequest::Use(const SE_DeviceMemoryBase* slice, uint32_t access,
   }
   BufferAccess& added = accesses.emplace_back();
   added.access = access;
-  return added.buffer.Acquire(slice, role);
+  return added.buffer.Acquire(slice, role, takes_slots);
 }
 
 absl::Status OpRequest::UseOn(const Device& device,
@@ -164,7 +166,7 @@ absl::StatusOr<LaunchOp> OpRequest::Launch(
     absl::Span<const SE_KernelArg> args) {
   if (&kernel.module().device() != &device) {
     return Invalid("it was loaded on ", kernel.module().device().name(),
-                   ", but the stream is on ", device.name());
+                   ", not on ", device.name());
   }
   if (args.size() > SE_MAX_KERNEL_ARGS) {
     return Invalid("it got ", args.size(), " arguments; the limit is ",

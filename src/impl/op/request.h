@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
@@ -13,6 +14,15 @@
 #include "se_c_api.h"
 
 namespace se::impl {
+
+struct HeldAccesses {
+  std::vector<BufferAccess> ranges;
+  std::vector<const BufferRef*> buffers;  // one of the above for each buffer
+};
+
+// Compares where the bytes are, since two handles may stand for one memory.
+bool Overlap(const Location& a, uint64_t a_size, const Location& b,
+             uint64_t b_size);
 
 // What all kinds of operation have in common, on the way to a queue. It holds
 // the buffers, so that none can go between its check and its stamp. Dropping it
@@ -54,6 +64,9 @@ class OpRequest {
   uint32_t flags = 0;
   Destructor destructor;
   absl::InlinedVector<BufferAccess, 16> accesses;
+  // Of a command buffer: what it holds itself, or null.
+  const HeldAccesses* held = nullptr;
+  bool takes_slots = false;
 
  private:
   absl::Status Read(const SE_OpOptions& options, uint32_t known_flags);

@@ -91,6 +91,14 @@ bool CanQueue(const FillOp& fill, const Device& device) {
   return fill.destination.device == &device && DriverFills(fill);
 }
 
+std::optional<uint32_t> NodeKindOf(const CopyOp& copy) {
+  const Route route = RouteOf(copy);
+  if (route == Route::kOnDevice) return SE_NODE_COPY;
+  if (route == Route::kRead) return SE_NODE_READ;
+  if (route == Route::kWrite) return SE_NODE_WRITE;
+  return std::nullopt;
+}
+
 absl::Status Transfer(const CopyOp& copy, SE_DriverQueue* queue) {
   if (copy.size == 0) return absl::OkStatus();
   const Location& to = copy.destination;

@@ -2,6 +2,9 @@
 #ifndef SE_IMPL_OP_TRANSFER_H_
 #define SE_IMPL_OP_TRANSFER_H_
 
+#include <cstdint>
+#include <optional>
+
 #include "absl/status/status.h"
 #include "impl/driver/device.h"
 #include "impl/op/op.h"
@@ -14,6 +17,10 @@ bool CanQueue(const FillOp& fill, const Device& device);
 inline bool CanQueue(const HostFunctionOp& /*call*/, const Device& /*device*/) {
   return false;
 }
+
+// What a graph's node is for a copy that `device` can queue; nothing if it is
+// between two devices.
+std::optional<uint32_t> NodeKindOf(const CopyOp& copy);
 
 // With a queue, for which CanQueue must hold, puts the operation there. With
 // null, does it on the calling thread, emulating what the drivers lack.

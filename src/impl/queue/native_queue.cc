@@ -121,6 +121,8 @@ NativeQueue::Step NativeQueue::HandOver(Op& op, Worker* worker) {
     }
     case OpKind::kHostFunction:
       return RunOnWorker(op, worker);
+    case OpKind::kCommands:
+      return HandOverCommands(op, worker);
     case OpKind::kWait:
       return HandOverWait(op);
     case OpKind::kSection:
@@ -137,6 +139,19 @@ NativeQueue::Step NativeQueue::HandOver(Op& op, Worker* worker) {
     }
   }
   return Step::kDone;
+}
+
+NativeQueue::Step NativeQueue::HandOverCommands(Op& op, Worker* worker) {
+  const auto& commands = op.As<CommandsOp>();
+  if (commands.count == 0) return Step::kDone;
+  if (!commands.stretch->queueable()) return RunOnWorker(op, worker);
+  if (worker == nullptr && !commands.stretch->IsQuickToEnqueue()) {
+    MarkProgress();
+    pool().Post(*this);
+    return Step::kGivenAway;
+  }
+  return GiveToDriver(
+      op, [&] { return commands.stretch->Enqueue(commands, native_); });
 }
 
 NativeQueue::Step NativeQueue::HandOverWait(Op& op) {

@@ -57,6 +57,7 @@ class NativeQueue final : public Queue {
   void Run(Worker& worker) override { Pump(&worker); }
   void Pump(Worker* worker);
   Step HandOver(Op& op, Worker* worker);
+  Step HandOverCommands(Op& op, Worker* worker);
   Step HandOverWait(Op& op);
   Step RunOnWorker(Op& op, Worker* worker);
   template <typename Call>

@@ -83,7 +83,11 @@ absl::Status Queue::Withdraw(Op& op, std::unique_lock<SpinLock>& lock) {
 
 void Queue::TellSubmit(Op& op, uint64_t sequence, const OpRequest& request) {
   IgnoreFailure([&] {
-    observer()->OnSubmit(op.View(identity_, sequence), request.accesses);
+    const OpView view = op.View(identity_, sequence);
+    observer()->OnSubmit(view, request.accesses);
+    if (request.held != nullptr) {
+      observer()->OnHeldAccesses(view, request.held->ranges);
+    }
   });
 }
 
@@ -224,17 +228,64 @@ void Queue::RunHere(Op& op, Worker& worker) {
   }
 }
 
-absl::Status Queue::Execute(Op& op, Worker& worker) {
-  switch (op.kind()) {
-    case OpKind::kHostFunction: {
-      const auto& call = op.As<HostFunctionOp>();
-      const OwnWorkScope own({{timeline_.get(), cursor_.sequence()}, true});
-      const auto may_stall = worker.MayStall();
-      return options_.client.Run([&call] {
-        ErrorBuffer<> error;
-        return error.ToStatus(call.function(call.user_data, error.get()));
+inline absl::Status Queue::CallHost(const HostFunctionOp& call, Client& client,
+                                    Worker& worker) {
+  const OwnWorkScope own({{timeline_.get(), cursor_.sequence()}, true});
+  const auto may_stall = worker.MayStall();
+  return client.Run([&call] {
+    ErrorBuffer<> error;
+    return error.ToStatus(call.function(call.user_data, error.get()));
+  });
+}
+
+// Here the kernel runs on the runtime's threads, so it is client code.
+absl::Status Queue::LaunchHere(Kernel& kernel, const SE_LaunchDims& dims,
+                               absl::Span<const SE_DriverArg> args) {
+  return kernel.module().client().Run(
+      [&] { return device().Launch(nullptr, kernel.native(), dims, args); });
+}
+
+absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
+  const Stretch& stretch = *op.stretch;
+  const auto run = [&]<typename Work>(const Work& work) {
+    if constexpr (std::is_same_v<Work, BoundLaunch>) {
+      return LaunchHere(work.kernel, work.dims, work.args);
+    } else if constexpr (std::is_same_v<Work, HostFunctionOp>) {
+      return CallHost(work, stretch.client(), worker);
+    } else {
+      return Transfer(work, nullptr);
+    }
+  };
+  const bool shown = observer() != nullptr && observer()->WantsCommands();
+  for (size_t i = 0; i < stretch.commands().size(); ++i) {
+    if (HasFailed()) return timeline_->status();
+    const Command& command = stretch.commands()[i];
+    if (command.empty) continue;
+    const uint64_t start_ns = shown ? NowNs() : 0;
+    absl::Status status = command.Bind(op, run);
+    if (ABSL_PREDICT_FALSE(shown)) {
+      IgnoreFailure([&] {
+        observer()->OnCommand({identity_,
+                               {timeline_.get(), cursor_.sequence()},
+                               command.kind(),
+                               command.label,
+                               command.kernel_name(),
+                               command.bytes(),
+                               {}},
+                              {true, status.ok(), start_ns, NowNs()});
       });
     }
+    if (!status.ok()) return stretch.Blame(i, std::move(status));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Queue::Execute(Op& op, Worker& worker) {
+  switch (op.kind()) {
+    case OpKind::kHostFunction:
+      return CallHost(op.As<HostFunctionOp>(), options_.client, worker);
+    case OpKind::kCommands:
+      return Replay(op.As<CommandsOp>(), worker);
     case OpKind::kCopy:
       return Transfer(op.As<CopyOp>(), nullptr);
     case OpKind::kFill:
@@ -242,11 +293,7 @@ absl::Status Queue::Execute(Op& op, Worker& worker) {
     case OpKind::kLaunch: {
       const auto& launch = op.As<LaunchOp>();
       if (launch.empty()) break;
-      // Here the kernel runs on the runtime's threads, so it is client code.
-      return launch.kernel->module().client().Run([&] {
-        return device().Launch(nullptr, launch.kernel->native(), launch.dims,
-                               launch.args);
-      });
+      return LaunchHere(*launch.kernel, launch.dims, launch.args);
     }
     case OpKind::kSection:
       return op.As<SectionOp>().outcome;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -14,6 +15,7 @@
 #include "impl/base/ref.h"
 #include "impl/base/spin.h"
 #include "impl/base/worker_pool.h"
+#include "impl/commands/stretch.h"
 #include "impl/driver/device.h"
 #include "impl/op/observer.h"
 #include "impl/op/op.h"
@@ -166,6 +168,11 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   void TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
                   uint64_t end_ns);
   absl::Status Execute(Op& op, Worker& worker);
+  absl::Status CallHost(const HostFunctionOp& call, Client& client,
+                        Worker& worker);
+  absl::Status LaunchHere(Kernel& kernel, const SE_LaunchDims& dims,
+                          absl::Span<const SE_DriverArg> args);
+  absl::Status Replay(const CommandsOp& op, Worker& worker);
   void NoteLoss();
   Point MarkForeignWork();
 
@@ -202,10 +209,12 @@ absl::Status Queue::Submit(OpRequest& request, Payload payload, Point* point,
   }
   const Point at{timeline_.get(), timeline_->submitted() + 1};
   Op& op = log_.Reserve(size);
-  const bool stamped = request.accesses.empty() || IfMemoryAllows([&] {
-                         for (const BufferAccess& access : request.accesses)
-                           access.buffer.Stamp(at);
-                       });
+  const bool stamped = IfMemoryAllows([&] {
+    for (const BufferAccess& access : request.accesses) access.buffer.Stamp(at);
+    if constexpr (std::is_same_v<Payload, CommandsOp>) {
+      for (const BufferRef* buffer : request.held->buffers) buffer->Stamp(at);
+    }
+  });
   if (ABSL_PREDICT_FALSE(!stamped)) return Withdraw(op, lock);
   tail(op.Init(std::move(payload), tail.size,
                std::move(request.destructor).Accept(options_.client),
@@ -216,7 +225,8 @@ absl::Status Queue::Submit(OpRequest& request, Payload payload, Point* point,
     TellSubmit(op, at.sequence, request);
   }
   Publish(at.sequence, size, lock);
-  if (ABSL_PREDICT_FALSE(watcher != nullptr) && !request.accesses.empty()) {
+  if (ABSL_PREDICT_FALSE(watcher != nullptr) &&
+      (!request.accesses.empty() || request.held != nullptr)) {
     IgnoreFailure([watcher] { watcher->AfterSubmit(); });
   }
   if (point != nullptr) *point = at;

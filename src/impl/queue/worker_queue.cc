@@ -11,6 +11,7 @@ uint32_t CostOf(Op& op) {
   constexpr uint64_t kSmallBytes = 64 << 10;
   switch (op.kind()) {
     case OpKind::kLaunch:
+    case OpKind::kCommands:
       return kTurn;
     case OpKind::kCopy:
       return op.As<CopyOp>().size > kSmallBytes ? kTurn : 1;

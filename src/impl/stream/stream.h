@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "impl/base/handle.h"
 #include "impl/base/ref.h"
+#include "impl/commands/command_buffer.h"
 #include "impl/op/observer.h"
 #include "impl/op/transfer.h"
 #include "impl/queue/queue.h"
@@ -77,12 +78,19 @@ class Stream final : public RefCounted {
                       const SE_LaunchDims& dims,
                       absl::Span<const SE_KernelArg> args);
 
+  absl::Status Submit(OpRequest& request, CommandBuffer& commands,
+                      absl::Span<const SE_DeviceMemoryBase> slices);
+
   // The vendor's stream. From now on foreign work may be in it at any time.
   absl::StatusOr<void*> Export();
 
  private:
   void Destroy() override { Reaper::Get().DoOrPost(teardown_); }
   void UnlistAndDelete();
+  absl::Status SubmitStretch(OpRequest& request, CommandBuffer& commands,
+                             Stretch& stretch,
+                             const CommandBuffer::Bindings& bindings,
+                             Queue::Bound bound);
   Point MarkNatively(Ref<Marker>* marker);
   template <typename Poll>
   auto PollEnd(Poll poll);

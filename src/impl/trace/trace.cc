@@ -61,6 +61,7 @@ class Tracer final : public Observer {
   }
 
   bool WantsTimes() const override { return true; }
+  bool WantsCommands() const override { return true; }
 
   void OnSubmit(const OpView& op,
                 absl::Span<const BufferAccess> /*accesses*/) override {
@@ -86,6 +87,15 @@ class Tracer final : public Observer {
       if (track.recent.size() > kRecentOperations) track.recent.pop_front();
       AppendArrowEnds(text, track, outcome.ran);
     }
+    writer_->Add(text.Finish());
+  }
+
+  // It lies inside the slice that OnFinish will draw.
+  void OnCommand(const OpView& command, const OpOutcome& outcome) override {
+    EventText text;
+    AppendSlice(text, command, outcome,
+                {command.point.sequence, command.stream.id, outcome.start_ns,
+                 outcome.end_ns});
     writer_->Add(text.Finish());
   }
 
@@ -229,6 +239,8 @@ class Tracer final : public Observer {
     if (op.kind == OpKind::kCopy || op.kind == OpKind::kFill) {
       add(R"("bytes":)", op.bytes);
     }
+    if (op.kind == OpKind::kCommands)
+      add(R"("commands":)", uint64_t{op.commands});
     if (!op.kernel.empty()) add(R"("kernel":)", UserText{op.kernel});
     if (!outcome.ran || !outcome.ok) {
       add(R"("outcome":)", UserText{outcome.ran ? "failed" : "skipped"});

@@ -1,0 +1,57 @@
+// A stretch of commands as the driver's own graph.
+#ifndef SE_IMPL_COMMANDS_GRAPH_H_
+#define SE_IMPL_COMMANDS_GRAPH_H_
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "impl/commands/command.h"
+
+namespace se::impl {
+
+// It is built at the first launch, when the slots have addresses. Thread-safe.
+// Destroy it on the reaper, once its work has finished.
+class Graph {
+ public:
+  // For commands that the device can queue.
+  static bool Suits(const Device& device, absl::Span<const Command> commands);
+
+  // `first` is the number of commands[0].
+  Graph(Device& device, absl::Span<const Command> commands, uint32_t first)
+      : device_(device), commands_(commands), first_(first) {}
+  ~Graph();
+
+  bool is_ready() const { return state_ == State::kReady; }
+
+  // Gives nothing if the commands have to be enqueued one by one.
+  std::optional<absl::Status> Launch(const CommandsOp& op,
+                                     SE_DriverQueue* queue);
+
+ private:
+  enum class State { kUnbuilt, kReady, kGivenUp };
+
+  absl::Status Build(const CommandsOp& op);
+  absl::Status Update(const CommandsOp& op);
+  template <typename Use>
+  absl::Status WithNode(uint32_t index, const CommandsOp& op, Use use) const;
+
+  Device& device_;
+  const absl::Span<const Command> commands_;
+  const uint32_t first_;
+
+  std::mutex mutex_;
+  std::atomic<State> state_{State::kUnbuilt};
+  SE_DriverGraph* native_ = nullptr;
+  // What the nodes were last given. Of the op, only these two count.
+  CommandsOp applied_{};
+  std::vector<Location> bindings_;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_COMMANDS_GRAPH_H_

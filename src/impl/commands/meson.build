@@ -1,0 +1,7 @@
+impl_sources += files(
+  'command.cc',
+  'command_buffer.cc',
+  'conflicts.cc',
+  'graph.cc',
+  'stretch.cc',
+)
