@@ -1,4 +1,4 @@
-// Finds the smallest fixed arena in which the pool can replay a trace.
+// Finds the smallest cap under which the pool can replay a trace.
 #include <sys/mman.h>
 
 #include <cinttypes>
@@ -17,12 +17,13 @@ namespace {
 constexpr char kUsage[] = R"(Usage: replay_trace FILE...
 
 Each FILE is CSV with the header id,lower,upper,size; a row is a block of size
-bytes that lives over [lower, upper). Prints the smallest arena in which the
-pool can place all blocks, as a multiple of the peak of live bytes, and what a
-pool that grows by demand reserves. The arena is address space, not RAM.
+bytes that lives over [lower, upper). Prints, as multiples of the peak of live
+bytes, the smallest cap under which a pool with default settings places all
+blocks on the device that SE_DEVICE names; what it reserves with no cap; and the
+smallest fixed arena that would do without virtual memory. No block is touched.
 )";
 
-// A larger arena can fail where a smaller one fits, so sizes are not bisected
+// A larger cap can fail where a smaller one fits, so sizes are not bisected
 // but tried upwards, in steps of 0.2% of the peak.
 constexpr uint64_t kStepsPerPeak = 500;
 constexpr uint64_t kMaxPeaks = 4;
@@ -44,19 +45,22 @@ SE_Code Reserve(void*, uint64_t size, uint64_t, void** region,
   return SE_UNAVAILABLE;
 }
 
-// The peak of reserved bytes. With an `arena` of 0 the pool grows by demand.
+enum class Layout { kDefault, kArena };
+
+// The peak of reserved bytes. A `cap` of 0 is none.
 absl::StatusOr<uint64_t> Replay(SE_Executor* executor, const Trace& trace,
-                                uint64_t arena) {
+                                Layout layout, uint64_t cap) {
   const SE_ExecutorApiFn& api = Api();
   SE_AllocatorOptions options{};
   options.struct_size = sizeof(options);
-  options.strategy = SE_STRATEGY_POOL;
-  options.checks = SE_CHECK_NONE;
-  options.limit = options.region_size = arena;
-  options.source_allocate = Reserve;
-  options.source_free = [](void*, void* at, uint64_t size) {
-    munmap(at, size);
-  };
+  options.limit = cap;
+  if (layout == Layout::kArena) {
+    options.region_size = cap;
+    options.source_allocate = Reserve;
+    options.source_free = [](void*, void* at, uint64_t size) {
+      munmap(at, size);
+    };
+  }
   SE_Allocator* allocator = nullptr;
   if (SE_Status* failure =
           api.Allocator_Create(executor, &options, &allocator)) {
@@ -88,33 +92,38 @@ absl::StatusOr<uint64_t> Replay(SE_Executor* executor, const Trace& trace,
   return stats.peak_bytes_reserved;
 }
 
-absl::StatusOr<uint64_t> SmallestArena(SE_Executor* executor,
-                                       const Trace& trace) {
+absl::StatusOr<uint64_t> SmallestCap(SE_Executor* executor, const Trace& trace,
+                                     Layout layout) {
   const uint64_t granules = trace.peak_bytes / kTraceGranule;
   for (uint64_t step = kStepsPerPeak; step <= kMaxPeaks * kStepsPerPeak;
        ++step) {
-    absl::StatusOr<uint64_t> arena = Replay(
-        executor, trace, granules * step / kStepsPerPeak * kTraceGranule);
-    if (!absl::IsResourceExhausted(arena.status())) return arena;
+    const uint64_t cap = granules * step / kStepsPerPeak * kTraceGranule;
+    const absl::Status status = Replay(executor, trace, layout, cap).status();
+    if (status.ok()) return cap;
+    if (!absl::IsResourceExhausted(status)) return status;
   }
   return absl::ResourceExhaustedError(
-      absl::StrCat("no arena of up to ", kMaxPeaks, " times the peak fits"));
+      absl::StrCat("no cap of up to ", kMaxPeaks, " times the peak fits"));
 }
 
-absl::Status Report(SE_Executor* executor, const std::string& path) {
+absl::Status Report(SE_Executor* executor, SE_Executor* host,
+                    const std::string& path) {
   const absl::StatusOr<Trace> trace = ReadTrace(path);
   if (!trace.ok()) return trace.status();
-  const absl::StatusOr<uint64_t> arena = SmallestArena(executor, *trace);
+  const auto cap = SmallestCap(executor, *trace, Layout::kDefault);
+  if (!cap.ok()) return cap.status();
+  const auto arena = SmallestCap(host, *trace, Layout::kArena);
   if (!arena.ok()) return arena.status();
-  const absl::StatusOr<uint64_t> grown = Replay(executor, *trace, 0);
+  const auto grown = Replay(executor, *trace, Layout::kDefault, 0);
   if (!grown.ok()) return grown.status();
   const auto ratio = [&](uint64_t bytes) {
     return static_cast<double>(bytes) / static_cast<double>(trace->peak_bytes);
   };
-  std::printf("%s: %zu blocks, peak %" PRIu64 " bytes, smallest arena %" PRIu64
-              " (%.3f), grown by demand %" PRIu64 " (%.3f)\n",
-              path.c_str(), trace->block_count, trace->peak_bytes, *arena,
-              ratio(*arena), *grown, ratio(*grown));
+  std::printf(
+      "%s: %zu blocks, peak %" PRIu64
+      " bytes, smallest cap %.3f, with no cap %.3f, smallest arena %.3f\n",
+      path.c_str(), trace->block_count, trace->peak_bytes, ratio(*cap),
+      ratio(*grown), ratio(*arena));
   return absl::OkStatus();
 }
 
@@ -133,16 +142,19 @@ int ReportAll(const std::vector<std::string>& paths) {
   SE_ExecutorOptions options{};
   options.struct_size = sizeof(options);
   options.device = "host:0";
+  SE_Executor* host = nullptr;
   SE_Executor* executor = nullptr;
-  if (!Succeeded(options.device,
-                 ToStatus(Api().Executor_Open(&options, &executor)))) {
+  if (!Succeeded("the host", ToStatus(Api().Executor_Open(&options, &host))) ||
+      !Succeeded("the device",
+                 ToStatus(Api().Executor_Open(nullptr, &executor)))) {
     return 1;
   }
   bool ok = true;
   for (const std::string& path : paths) {
-    ok = Succeeded(path, Report(executor, path)) && ok;
+    ok = Succeeded(path, Report(executor, host, path)) && ok;
   }
   Api().Status_Release(Api().Handle_Release(executor));
+  Api().Status_Release(Api().Handle_Release(host));
   return ok ? 0 : 1;
 }
 

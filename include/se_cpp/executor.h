@@ -13,6 +13,7 @@
 #include "absl/types/span.h"
 #include "se_c_api.h"
 #include "se_cpp/allocator.h"
+#include "se_cpp/command_buffer.h"
 #include "se_cpp/device_memory.h"
 #include "se_cpp/device_slice.h"
 #include "se_cpp/event.h"
@@ -79,6 +80,8 @@ class Executor : public Owner<Executor, SE_Executor> {
       const StreamPoolOptions& options = {}) const;
   absl::StatusOr<Event> CreateEvent() const;
   absl::StatusOr<Timer> CreateTimer() const;
+  absl::StatusOr<CommandBuffer> CreateCommandBuffer(
+      const char* label = nullptr) const;
 
   // --- Memory ---
 

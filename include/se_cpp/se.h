@@ -4,6 +4,7 @@
 // SE Runtime for C++, all of it. Start with se::Runtime::Load.
 
 #include "se_cpp/allocator.h"         // IWYU pragma: export
+#include "se_cpp/command_buffer.h"    // IWYU pragma: export
 #include "se_cpp/device_memory.h"     // IWYU pragma: export
 #include "se_cpp/device_slice.h"      // IWYU pragma: export
 #include "se_cpp/event.h"             // IWYU pragma: export

@@ -24,6 +24,8 @@
 
 namespace se {
 
+class CommandBuffer;
+
 using StreamInfo = SE_StreamInfo;
 
 enum class Priority : int32_t {
@@ -183,6 +185,11 @@ class Stream : public Owner<Stream, SE_Stream> {
     return AddPacked(internal::CallCallback<std::decay_t<F>>,
                      internal::UserData::Pack(std::forward<F>(callback)));
   }
+
+  // Enqueues a finalized command buffer, with a slice for each of its slots.
+  absl::Status Submit(const CommandBuffer& commands,
+                      absl::Span<const DeviceSliceBase> bindings = {},
+                      const OpOptions& options = {}) const;
 
   // --- Order and time ---
 

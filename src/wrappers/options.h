@@ -80,6 +80,18 @@ class RawExecutorOptions {
   SE_ExecutorOptions raw_ = Sized<SE_ExecutorOptions>();
 };
 
+inline SE_LaunchDims ToRaw(const LaunchDims& dims) {
+  const Dim3& groups = dims.groups;
+  const Dim3& size = dims.group_size;
+  uint32_t rank = 1;
+  if (groups.y != 1 || size.y != 1) rank = 2;
+  if (groups.z != 1 || size.z != 1) rank = 3;
+  return {dims.rank != 0 ? dims.rank : rank,
+          0,
+          {groups.x, groups.y, groups.z},
+          {size.x, size.y, size.z}};
+}
+
 // Packs a std::function or a smart pointer, unless it is null.
 template <typename Nullable>
 UserData PackIfSet(Nullable&& value) {

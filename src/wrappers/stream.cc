@@ -20,18 +20,6 @@ using internal::RawOpOptions;
 using internal::ToTimeout;
 using internal::UserData;
 
-SE_LaunchDims ToRaw(const LaunchDims& dims) {
-  const Dim3& groups = dims.groups;
-  const Dim3& size = dims.group_size;
-  uint32_t rank = 1;
-  if (groups.y != 1 || size.y != 1) rank = 2;
-  if (groups.z != 1 || size.z != 1) rank = 3;
-  return {dims.rank != 0 ? dims.rank : rank,
-          0,
-          {groups.x, groups.y, groups.z},
-          {size.x, size.y, size.z}};
-}
-
 }  // namespace
 
 absl::StatusOr<StreamInfo> Stream::Describe() const {
@@ -113,7 +101,7 @@ absl::Status Stream::FillRaw(const Raw& destination, const void* pattern,
 absl::Status Stream::Launch(const Kernel& kernel, const LaunchDims& dims,
                             absl::Span<const SE_KernelArg> args,
                             const OpOptions& options) const {
-  const SE_LaunchDims raw_dims = ToRaw(dims);
+  const SE_LaunchDims raw_dims = internal::ToRaw(dims);
   return SE_CALL(api(), Stream_Launch, handle(), kernel.handle(), &raw_dims,
                  args.data(), internal::ToCount(args.size()),
                  RawOpOptions(options).Hand());

@@ -15,7 +15,7 @@ foreach name, arguments : conformance_targets
       args: arguments + ['--device', name],
       env: test_env + {'SE_ALLOCATOR': allocator},
       depends: se_runtime_lib, timeout: 600,
-      suite: name + '_' + allocator in ['host_pool', 'blocking_direct', 'native_pool']
+      suite: name + '_' + allocator in ['host_pool', 'blocking_direct', 'full_pool']
              ? [] : 'variants',
     )
   endforeach

@@ -69,17 +69,37 @@ const Symbol kSymbols[] = {
     {SYMBOL(cuFuncSetAttribute, 9000)},
     {SYMBOL(cuGetErrorName, 6000)},
     {SYMBOL(cuGetErrorString, 6000)},
+    {SYMBOL(cuGraphAddEmptyNode, 10000)},
+    {SYMBOL(cuGraphAddKernelNode, 12000)},
+    {SYMBOL(cuGraphAddMemcpyNode, 10000)},
+    {SYMBOL(cuGraphAddMemsetNode, 10000)},
+    {SYMBOL(cuGraphCreate, 10000)},
+    {SYMBOL(cuGraphDestroy, 10000)},
+    {SYMBOL(cuGraphExecDestroy, 10000)},
+    {SYMBOL(cuGraphExecKernelNodeSetParams, 12000)},
+    {SYMBOL(cuGraphExecMemcpyNodeSetParams, 10020)},
+    {SYMBOL(cuGraphExecMemsetNodeSetParams, 10020)},
+    {SYMBOL(cuGraphInstantiateWithFlags, 11040)},
+    {SYMBOL(cuGraphLaunch, 10000)},
     {SYMBOL(cuInit, 2000)},
     {SYMBOL(cuLaunchKernel, 4000)},
+    {SYMBOL(cuMemAddressFree, 10020)},
+    {SYMBOL(cuMemAddressReserve, 10020)},
     {SYMBOL(cuMemAlloc, 3020)},
     {SYMBOL(cuMemAllocAsync, 11020)},
+    {SYMBOL(cuMemCreate, 10020)},
     {SYMBOL(cuMemFree, 3020)},
     {SYMBOL(cuMemFreeAsync, 11020)},
     {SYMBOL(cuMemFreeHost, 2000)},
+    {SYMBOL(cuMemGetAllocationGranularity, 10020)},
     {SYMBOL(cuMemGetInfo, 3020)},
     {SYMBOL(cuMemHostAlloc, 2020)},
     {SYMBOL(cuMemHostRegister, 6050)},
     {SYMBOL(cuMemHostUnregister, 4000)},
+    {SYMBOL(cuMemMap, 10020)},
+    {SYMBOL(cuMemRelease, 10020)},
+    {SYMBOL(cuMemSetAccess, 10020)},
+    {SYMBOL(cuMemUnmap, 10020)},
     {SYMBOL(cuMemcpyDtoDAsync, 3020)},
     {SYMBOL(cuMemcpyDtoHAsync, 3020)},
     {SYMBOL(cuMemcpyHtoDAsync, 3020)},
@@ -266,6 +286,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
       return give(0);
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
       return give(Variable("FAKE_CUDA_NO_REGISTER", 0) == 0);
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+      return give(1);
     case CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID:
       return Version() > 12000 ? give(-1) : CUDA_ERROR_INVALID_VALUE;
     default:

@@ -224,6 +224,25 @@ using BlasHandles = Table<cublasHandle_t, Blas>;
 
 }  // namespace
 
+Work LaunchWork(const CUDA_KERNEL_NODE_PARAMS& node) {
+  const Function& function = *Functions::Get().InCurrentContext(node.func);
+  const Grid launch = {Current(),
+                       {node.gridDimX, node.gridDimY, node.gridDimZ},
+                       {node.blockDimX, node.blockDimY, node.blockDimZ},
+                       node.sharedMemBytes};
+  Require(node.extra == nullptr, "extra is not modelled");
+  Require(
+      Volume(launch.blocks) > 0 && Volume(launch.threads) > 0 &&
+          Volume(launch.threads) <= kKernelThreads && node.blockDimZ <= 64 &&
+          node.gridDimY <= 65535 && node.gridDimZ <= 65535 &&
+          launch.shared_size <= static_cast<size_t>(function.max_shared_bytes),
+      "the launch is beyond the limits");
+  Uses uses = {Modules::Get().At(function.module)};
+  const std::function<void()> kernel =
+      function.kernel.bind(node.kernelParams, uses);
+  return {[=] { Run(launch, kernel); }, std::move(uses)};
+}
+
 // C linkage makes these the functions that the toolkit's headers declare.
 extern "C" {
 
@@ -320,20 +339,18 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y,
                         unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** params, void** extra) {
   FAKE_CUDA_ENTER(kContext);
-  const Function& function = *Functions::Get().InCurrentContext(handle);
-  const Grid launch = {Current(),
-                       {grid_x, grid_y, grid_z},
-                       {block_x, block_y, block_z},
-                       shared_bytes};
-  Require(extra == nullptr, "extra is not modelled");
-  Require(Volume(launch.blocks) > 0 && Volume(launch.threads) > 0 &&
-              Volume(launch.threads) <= kKernelThreads && block_z <= 64 &&
-              grid_y <= 65535 && grid_z <= 65535 &&
-              shared_bytes <= static_cast<size_t>(function.max_shared_bytes),
-          "the launch is beyond the limits");
-  Uses uses = {Modules::Get().At(function.module)};
-  const std::function<void()> kernel = function.kernel.bind(params, uses);
-  Enqueue(stream, {[=] { Run(launch, kernel); }, std::move(uses)});
+  Enqueue(stream, LaunchWork({handle,
+                              grid_x,
+                              grid_y,
+                              grid_z,
+                              block_x,
+                              block_y,
+                              block_z,
+                              shared_bytes,
+                              params,
+                              extra,
+                              {},
+                              {}}));
   return CUDA_SUCCESS;
 }
 

@@ -5,6 +5,7 @@
 #include <cuda.h>
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -35,8 +36,11 @@ struct Block {
   size_t size;
   std::unique_ptr<char[]> storage;  // null if the memory is registered
   bool pinned;
+  // For a reserved range. Only pages with access can be touched.
+  std::shared_ptr<char> pages = nullptr;
 
   char* BytesAt(CUdeviceptr at) const {
+    if (pages != nullptr) return pages.get() + (at - address);
     return pinned ? reinterpret_cast<char*>(at)
                   : storage.get() + (at - address);
   }
@@ -103,7 +107,7 @@ class Table {
 
   Handle Add(Object object) {
     ++Current()->objects;
-    const auto handle = reinterpret_cast<Handle>(last_ += 16);
+    const auto handle = std::bit_cast<Handle>(last_ += 16);
     live_[handle] = std::make_shared<Object>(std::move(object));
     return handle;
   }
@@ -131,6 +135,11 @@ class Table {
 
 // The block that holds all of a range, or null.
 std::shared_ptr<Block> FindBlock(CUdeviceptr address, size_t size);
+
+// Work that has been checked, for a stream or a graph.
+Work CopyWork(const CUDA_MEMCPY3D& copy);
+Work FillWork(const CUDA_MEMSET_NODE_PARAMS& fill);
+Work LaunchWork(const CUDA_KERNEL_NODE_PARAMS& launch);
 
 // The stream must be of the current context.
 void Enqueue(CUstream stream, Work work);

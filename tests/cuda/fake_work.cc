@@ -77,6 +77,7 @@ void RemoveBlock(CUdeviceptr address, Origin origin, bool must_be_idle = true) {
   const auto found = Global().blocks.find(address);
   Require(found != Global().blocks.end(), "not the start of an allocation");
   const Block& block = *found->second;
+  Require(block.pages == nullptr, "a reserved range");
   Require(origin == (!block.pinned   ? Origin::kDevice
                      : block.storage ? Origin::kAllocated
                                      : Origin::kRegistered),
@@ -119,11 +120,7 @@ CUresult CopyWithHost(CUstream stream, void* to, const void* from,
 
 template <typename T>
 CUresult Fill(CUdeviceptr address, T value, size_t count, CUstream stream) {
-  Require(address % sizeof(T) == 0, "the address is not aligned");
-  Uses uses;
-  auto* first = reinterpret_cast<T*>(
-      OnDevice(Current(), address, count * sizeof(T), uses));
-  Enqueue(stream, {[=] { std::fill_n(first, count, value); }, std::move(uses)});
+  Enqueue(stream, FillWork({address, 0, value, sizeof(T), count, 1}));
   return CUDA_SUCCESS;
 }
 
@@ -134,6 +131,40 @@ std::shared_ptr<Block> FindBlock(CUdeviceptr address, size_t size) {
   if (found == Global().blocks.begin()) return nullptr;
   const std::shared_ptr<Block>& block = (--found)->second;
   return address + size <= block->address + block->size ? block : nullptr;
+}
+
+Work CopyWork(const CUDA_MEMCPY3D& copy) {
+  Require(copy.Height == 1 && copy.Depth == 1, "only lines are modelled");
+  const size_t size = copy.WidthInBytes;
+  Uses uses;
+  const auto side = [&](CUmemorytype type, const void* host,
+                        CUdeviceptr device) {
+    if (type == CU_MEMORYTYPE_DEVICE)
+      return OnDevice(Current(), device, size, uses);
+    const std::shared_ptr<Block> pinned = FindBlock(AddressOf(host), size);
+    Require(pinned && pinned->pinned, "host memory that is not pinned");
+    uses.push_back(pinned);
+    return pinned->BytesAt(AddressOf(host));
+  };
+  char* to = side(copy.dstMemoryType, copy.dstHost, copy.dstDevice);
+  const char* from = side(copy.srcMemoryType, copy.srcHost, copy.srcDevice);
+  return {[=] { std::memcpy(to, from, size); }, std::move(uses)};
+}
+
+Work FillWork(const CUDA_MEMSET_NODE_PARAMS& fill) {
+  const size_t unit = fill.elementSize;
+  const size_t size = fill.width * unit;
+  Require(fill.height == 1, "only lines are modelled");
+  Require(fill.dst % unit == 0, "the address is not aligned");
+  Uses uses;
+  char* bytes = OnDevice(Current(), fill.dst, size, uses);
+  const auto run = [=, value = fill.value] {
+    std::memcpy(bytes, &value, unit);
+    for (size_t done = unit; done < size; done *= 2) {
+      std::memcpy(bytes + done, bytes, std::min(done, size - done));
+    }
+  };
+  return {run, std::move(uses)};
 }
 
 void Enqueue(CUstream stream, Work work) {

@@ -11,8 +11,9 @@ foreach header : ['cublas_v2.h', 'cuda_runtime_api.h']
 endforeach
 
 fake_cuda_lib = shared_library('fake_cuda',
-  'fake_devices.cc', 'fake_work.cc', 'fake_kernels.cc',
-  include_directories: include_directories('../../examples'),
+  'fake_devices.cc', 'fake_work.cc', 'fake_kernels.cc', 'fake_graphs.cc',
+  'fake_pages.cc',
+  include_directories: include_directories('..', '../../examples'),
   dependencies: [cuda_headers_dep, threads_dep],
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',

@@ -1,6 +1,6 @@
 mock_driver_lib = static_library('mock_driver',
   'mock_driver.cc', 'mock_entry.cc', 'mock_groups.cc', 'mock_memory.cc',
-  'mock_state.cc',
+  'mock_graphs.cc', 'mock_pages.cc', 'mock_state.cc',
   include_directories: [public_include, include_directories('..')],
   dependencies: threads_dep,
   gnu_symbol_visibility: 'inlineshidden',
@@ -17,7 +17,7 @@ mock_driver_dep = declare_dependency(
 
 # For tests that load a file. Each key is also the driver's name.
 mock_driver_modules = {}
-foreach name : ['blocking', 'native', 'queues']
+foreach name : ['blocking', 'native', 'queues', 'full']
   mock_driver_modules += {name: shared_module('se_driver_' + name,
     'mock_module.cc',
     cpp_args: '-DMOCK_NAME="@0@"'.format(name),

@@ -106,6 +106,13 @@ Options NativeTier() {
   return options;
 }
 
+Options FullTier() {
+  Options options = NativeTier();
+  options.graphs = true;
+  options.virtual_memory = true;
+  return options;
+}
+
 Driver& Driver::Create(Options options) {
   const uint32_t slot = driver_count++;
   if (slot >= kMaxDrivers || options.device_count > kMaxDevices) {

@@ -23,6 +23,8 @@ namespace se::mock {
 // Which pairs of SE_DriverPinnedFn the driver has.
 enum class Pinning : uint8_t { kNone, kPin, kAllocate, kBoth };
 
+inline constexpr uint64_t kPageSize = 2 << 20;
+
 struct Options {
   std::string name;  // default: "mockN", unique in the process
   std::string description = "Mock device";
@@ -39,6 +41,8 @@ struct Options {
   bool kernels = false;  // in SE_FORMAT_HOST_TABLE
   bool native_handles = false;
   bool memory_usage = false;
+  bool graphs = false;
+  bool virtual_memory = false;  // in pages of kPageSize
   Pinning pinning = Pinning::kNone;
 
   // How long a queue dawdles before each piece of work.
@@ -49,8 +53,11 @@ struct Options {
 
 // Only the eight required entries.
 Options BlockingTier();
-// Two devices with every group, raw addresses and a thread per queue.
+// Two devices with every group of ABI 1.0, raw addresses and a thread per
+// queue.
 Options NativeTier();
+// The same, with graphs and virtual memory.
+Options FullTier();
 
 // clang-format off
 enum class Call : uint8_t {
@@ -61,12 +68,13 @@ enum class Call : uint8_t {
   kDestroyQueue, kQueueRead, kQueueWrite, kRecordEvent, kReleaseEvent,
   kQueryEvent, kWaitEvent, kElapsed, kExportMemory, kImportMemory,
   kForgetMemory, kExportContext, kExportQueue, kImportQueue, kExportEvent,
-  kImportEvent,
+  kImportEvent, kReserve, kUnreserve, kMap, kUnmap, kCreateGraph, kDestroyGraph,
+  kAddNode, kFinalizeGraph, kUpdateNode, kLaunchGraph,
   kAny,  // for calls(): all of them; for FailCall(): all that return a code
 };
 
 enum class Object : uint8_t {
-  kDevice, kMemory, kPinned, kModule, kKernel, kQueue, kEvent,
+  kDevice, kMemory, kPinned, kModule, kKernel, kQueue, kEvent, kGraph,
   kAny,
 };
 // clang-format on

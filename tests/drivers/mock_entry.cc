@@ -17,7 +17,8 @@ constexpr std::array<const char*, static_cast<size_t>(Call::kAny)> kCallNames = 
     "queue write", "record_event", "release_event", "query_event",
     "wait_event", "elapsed", "export_memory", "import_memory", "forget_memory",
     "export_context", "export_queue", "import_queue", "export_event",
-    "import_event"};
+    "import_event", "reserve", "unreserve", "map", "unmap", "create_graph",
+    "destroy_graph", "add_node", "finalize", "update_node", "graph launch"};
 // clang-format on
 
 // Handles count up from a base for each kind, so that a mix-up shows.

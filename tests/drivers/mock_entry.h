@@ -96,6 +96,9 @@ SE_Code OpenDevice(State& state, uint32_t ordinal, SE_DriverDevice** device,
 const void* GetGroup(State& state, uint32_t ordinal, const char* name);
 uint32_t CanCopy(State& state, uint32_t destination, uint32_t source);
 
+const SE_DriverTransferFn* TransferGroup();
+const SE_DriverVirtualFn* VirtualGroup();
+const SE_DriverGraphFn* GraphGroup();
 const SE_DriverKernelFn* KernelGroup();
 const SE_DriverQueueFn* QueueGroup();
 const SE_DriverNativeFn* NativeGroup(bool with_queues);

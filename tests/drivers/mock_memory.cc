@@ -263,14 +263,20 @@ SE_Code OpenDevice(State& state, uint32_t ordinal, SE_DriverDevice** device,
   return call.code();
 }
 
+const SE_DriverTransferFn* TransferGroup() {
+  static constexpr SE_DriverTransferFn kGroup = {sizeof(kGroup), Copy, Fill};
+  return &kGroup;
+}
+
 const void* GetGroup(State& state, uint32_t ordinal, const char* name) {
-  static constexpr SE_DriverTransferFn kTransfer = {sizeof(kTransfer), Copy,
-                                                    Fill};
   Entry call(state, Call::kGetGroup, nullptr);
   if (!RequireOrdinal(call, ordinal)) return nullptr;
   const Options& options = state.options;
   const std::string_view group = name;
-  if (group == SE_GROUP_TRANSFER && options.transfer) return &kTransfer;
+  if (group == SE_GROUP_TRANSFER && options.transfer) return TransferGroup();
+  if (group == SE_GROUP_VIRTUAL && options.virtual_memory)
+    return VirtualGroup();
+  if (group == SE_GROUP_GRAPHS && options.graphs) return GraphGroup();
   if (group == SE_GROUP_PEER && options.peer) return &state.peer_table;
   if (group == SE_GROUP_PINNED) return PinnedGroup(options.pinning);
   if (group == SE_GROUP_KERNELS && options.kernels) return KernelGroup();

@@ -18,6 +18,10 @@ se::mock::Options OptionsFor(std::string_view name) {
     options.pinning = Pinning::kAllocate;
     options.max_allocation_size = options.memory_size / 4;
   }
+  if (name == "full") {
+    options = se::mock::FullTier();
+    options.memory_size = uint64_t{64} << 30;  // for bench/replay_trace
+  }
   options.name = name;
   options.abort_on_breach = true;
   return options;

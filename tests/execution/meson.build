@@ -1,6 +1,6 @@
 test('execution',
   executable('execution_test',
-    'execution_test.cc', 'long_run_test.cc', 'race_model_test.cc',
+    'command_buffer_test.cc', 'execution_test.cc', 'long_run_test.cc', 'race_model_test.cc',
     'race_test.cc', 'stream_pool_test.cc',
     dependencies: [test_support_dep, mock_driver_dep],
     override_options: test_options,

@@ -40,7 +40,7 @@ class Process {
     void* library = dlopen(std::getenv("SE_RUNTIME_LIBRARY"), RTLD_NOW);
     api_ = reinterpret_cast<SE_GetApiFn>(dlsym(library, "SE_GetApi"))(1);
     if (tier == "host") return;
-    mock::Options options = mock::NativeTier();
+    mock::Options options = mock::FullTier();
     if (tier == "blocking") {
       options = mock::BlockingTier();
       options.device_count = 2;

@@ -66,9 +66,11 @@ void Workload::UseEverything() {
     Compute(scene);
     FreeUnderWork(scene);
     Execute(scene);
+    Replay(scene);
   }
   CopyBetween(plain, observed);
   UseOwnAllocator(plain);
+  UsePages(plain);
   ShareMemory(observed);
   ShareStreams(plain);
   FailAStream(plain);
@@ -250,6 +252,56 @@ void Workload::UseOwnAllocator(const Scene& scene) {
   SE_DeviceMemoryBase too_large{};
   Note(api_.Allocator_Allocate(allocator, 8192, nullptr, &too_large),
        SE_RESOURCE_EXHAUSTED);
+}
+
+void Workload::UsePages(const Scene& scene) {
+  constexpr uint64_t kMiB = 1 << 20;
+  SE_Allocator* allocator = nullptr;
+  Keep(api_.Allocator_Create(scene.executor, nullptr, &allocator), &allocator);
+  Allocate(allocator, kMiB);
+  const SE_DeviceMemoryBase middle = Allocate(allocator, 6 * kMiB);
+  Allocate(allocator, kMiB);
+  Free(middle);
+  Note(api_.Allocator_Trim(allocator, 0, nullptr));
+  SE_DeviceMemoryBase again = Allocate(allocator, 5 * kMiB);
+  again.size = kSize;
+  Note(api_.Stream_Copy(scene.a, &again, &scene.x, Op()));
+}
+
+void Workload::Replay(const Scene& s) {
+  const size_t failures = failed_calls_.size();
+  SE_CommandBuffer* commands = nullptr;
+  SE_DeviceMemoryBase slot{};
+  Keep(api_.CommandBuffer_Create(s.executor, nullptr, &commands), &commands);
+  Keep(api_.CommandBuffer_AddSlot(commands, SE_MEMORY_DEVICE, kSize, &slot),
+       &slot.opaque);
+  auto options = Sized<SE_CommandOptions>();
+  options.label = kLabel;
+  options.destructor = Count;
+  const auto counted = [&] {
+    options.destructor_data = Once();
+    return &options;
+  };
+  uint8_t value = 4;
+  const SE_KernelArg args[] = {{SE_ARG_BUFFER, 0, nullptr, 0, s.x},
+                               {SE_ARG_SCALAR, 0, &value, 1, {}}};
+  const SE_LaunchDims dims{1, 0, {2}, {}};
+  uint32_t launch = 0;
+  Note(api_.CommandBuffer_HostFunction(commands, Succeed, nullptr, counted(),
+                                       nullptr));
+  Note(api_.CommandBuffer_Fill(commands, &s.x, &value, 1, counted(), nullptr));
+  Note(api_.CommandBuffer_Launch(commands, s.kernel, &dims, args, 2, counted(),
+                                 &launch));
+  Note(api_.CommandBuffer_Copy(commands, &slot, &s.x, counted(), nullptr));
+  Note(api_.CommandBuffer_Finalize(commands));
+  Note(api_.Stream_Submit(s.a, commands, &s.y, 1, Op()));
+  value = 6;
+  Note(api_.CommandBuffer_SetScalar(commands, launch, 1, &value, 1));
+  Note(api_.Stream_Submit(s.a, commands, &s.y, 1, Op()));
+  Bytes& output = bytes_.emplace_back();
+  Note(api_.Stream_CopyToHost(s.a, output.data(), kSize, &s.y, nullptr));
+  Note(api_.Stream_Synchronize(s.a, kPatience));
+  ExpectBytes(failures, output, 10);
 }
 
 void Workload::Execute(const Scene& scene) {

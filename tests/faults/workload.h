@@ -51,6 +51,8 @@ class Workload {
   void CopyBetween(const Scene& from, const Scene& to);
   void FreeUnderWork(const Scene& scene);
   void UseOwnAllocator(const Scene& scene);
+  void UsePages(const Scene& scene);
+  void Replay(const Scene& scene);
   void Execute(const Scene& scene);
   void ShareMemory(const Scene& scene);
   void ShareStreams(const Scene& scene);

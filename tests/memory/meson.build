@@ -1,7 +1,7 @@
 test('memory',
   executable('memory_test',
     'allocator_test.cc', 'checks_test.cc', 'memory_test.cc', 'model_test.cc',
-    'pressure_test.cc',
+    'pages_test.cc', 'pressure_test.cc',
     'source_test.cc', 'stream_order_test.cc', 'trace_file_test.cc',
     '../../bench/trace_file.cc',
     include_directories: include_directories('../../bench'),

@@ -151,6 +151,8 @@ Bytes Peek(const Slice& pinned);
 
 // --- Work ---
 
+// One of the kernels of cases/kernels.cc; skips the case if it cannot be had.
+Owned<SE_Kernel> LoadKernel(const char* name);
 SE_OpOptions Labelled(const char* label);
 void Fill(SE_Stream* stream, const Slice& memory, uint8_t value);
 void Copy(SE_Stream* stream, const Slice& destination, const Slice& source);

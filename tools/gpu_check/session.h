@@ -48,14 +48,19 @@ struct Session {
     return memory;
   }
 
-  void Poke(const SE_DeviceMemoryBase& memory, uint64_t offset) const {
+  // Enqueues it, or records it in `commands`.
+  void Poke(const SE_DeviceMemoryBase& memory, uint64_t offset,
+            SE_CommandBuffer* commands = nullptr) const {
     const SE_LaunchDims dims = {1, 0, {1, 1, 1}, {1, 1, 1}};
     const std::array<SE_KernelArg, 2> args = {{
         {SE_ARG_BUFFER, SE_ACCESS_WRITE, nullptr, 0, memory},
         {SE_ARG_SCALAR, 0, &offset, sizeof(offset), {}},
     }};
-    Check(api->Stream_Launch(stream, poke, &dims, args.data(), args.size(),
-                             nullptr));
+    Check(commands != nullptr
+              ? api->CommandBuffer_Launch(commands, poke, &dims, args.data(),
+                                          args.size(), nullptr, nullptr)
+              : api->Stream_Launch(stream, poke, &dims, args.data(),
+                                   args.size(), nullptr));
   }
 
   void Synchronize() const {

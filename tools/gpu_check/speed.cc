@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kSmallBatch = 2000;
 constexpr int kLargeBatch = 2;
+constexpr int kGraphNodes = 1000;
 constexpr uint64_t kSmall = 256;
 constexpr uint64_t kMedium = 1 << 20;
 constexpr uint64_t kLarge = 64 << 20;
@@ -40,6 +41,31 @@ struct Raw {
     Check(cu.MemAlloc(&memory, kLarge));
     Check(cu.MemHostAlloc(&pinned, kLarge, CU_MEMHOSTALLOC_PORTABLE));
     Leave();
+  }
+
+  // A chain of pokes.
+  CUgraphExec MakeGraph() {
+    if (!cu.HasGraphs()) Die("libcuda lacks graphs");
+    uint64_t offset = 0;
+    std::array<void*, 2> params = {&memory, &offset};
+    CUDA_KERNEL_NODE_PARAMS launch{};
+    launch.func = poke;
+    launch.gridDimX = launch.gridDimY = launch.gridDimZ = 1;
+    launch.blockDimX = launch.blockDimY = launch.blockDimZ = 1;
+    launch.kernelParams = params.data();
+    CUgraph graph = nullptr;
+    CUgraphNode last = nullptr;
+    CUgraphExec executable = nullptr;
+    Enter();
+    Check(cu.GraphCreate(&graph, 0));
+    for (int i = 0; i < kGraphNodes; ++i) {
+      CUgraphNode before = last;
+      Check(cu.GraphAddKernelNode(&last, graph, &before, i == 0 ? 0 : 1,
+                                  &launch));
+    }
+    Check(cu.GraphInstantiateWithFlags(&executable, graph, 0));
+    Leave();
+    return executable;
   }
 
   void Check(CUresult result) const {
@@ -130,6 +156,19 @@ void Run(int rounds) {
         raw.Check(
             raw.cu.MemcpyDtoHAsync(raw.pinned, raw.memory, kLarge, raw.stream));
       });
+
+  SE_CommandBuffer* commands = nullptr;
+  session.Check(api.CommandBuffer_Create(session.executor, nullptr, &commands));
+  for (int i = 0; i < kGraphNodes; ++i) session.Poke(memory, 0, commands);
+  session.Check(api.CommandBuffer_Finalize(commands));
+  CUgraphExec graph = raw.MakeGraph();
+  row(
+      "graph of 1,000 launches", rounds == 1 ? 1 : 20, 1.05,
+      [&] {
+        session.Check(
+            api.Stream_Submit(session.stream, commands, nullptr, 0, nullptr));
+      },
+      [&] { raw.Check(raw.cu.GraphLaunch(graph, raw.stream)); });
 
   SE_Allocator* pool = session.Allocator(SE_MEMORY_DEVICE);
   auto in_stream_order = tools::Sized<SE_AllocateOptions>();

@@ -47,6 +47,8 @@ constexpr std::array<BitName, 8> kCapabilities = {{
     {SE_CAN_PIN, "pin"},
     {SE_CAN_NATIVE_HANDLES, "native_handles"},
     {SE_CAN_MEMORY_USAGE, "memory_usage"},
+    {SE_CAN_GRAPHS, "graphs"},
+    {SE_CAN_VIRTUAL_MEMORY, "virtual_memory"},
 }};
 
 constexpr std::array<BitName, 3> kFlags = {{

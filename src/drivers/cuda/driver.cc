@@ -140,6 +140,8 @@ SE_Code OpenDevice(uint32_t ordinal, SE_DriverDevice** out, SE_Error* error) {
       std::make_unique<SE_DriverDevice>().release(), CloseDevice);
   device->ordinal = static_cast<int>(ordinal);
   device->serial = ++openings;
+  if (cu.HasVirtualMemory())
+    device->page_size = kVirtualGroup.page_size(ordinal);
   SE_CUDA_CALL(DeviceGet, &device->handle, device->ordinal);
   CUcontext primary = nullptr;
   SE_CUDA_CALL(DevicePrimaryCtxRetain, &primary, device->handle);
@@ -161,6 +163,8 @@ const void* GetGroup(uint32_t ordinal, const char* group) {
   if (name == SE_GROUP_KERNELS) return &kKernelGroup;
   if (name == SE_GROUP_TRANSFER) return &kTransferGroup;
   if (name == SE_GROUP_PEER) return &kPeerGroup;
+  if (name == SE_GROUP_GRAPHS && cu.HasGraphs()) return &kGraphGroup;
+  if (name == SE_GROUP_VIRTUAL && cu.HasVirtualMemory()) return &kVirtualGroup;
   CUdevice device = 0;
   if (name != SE_GROUP_PINNED ||
       cu.DeviceGet(&device, static_cast<int>(ordinal)) != CUDA_SUCCESS) {

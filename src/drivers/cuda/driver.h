@@ -2,6 +2,7 @@
 #ifndef SE_DRIVERS_CUDA_DRIVER_H_
 #define SE_DRIVERS_CUDA_DRIVER_H_
 
+#include <array>
 #include <cstdint>
 #include <mutex>
 #include <new>
@@ -20,6 +21,7 @@ struct SE_DriverDevice {
   CUstream own_stream = nullptr;
   // Tells this opening from others: peer access ends with the context.
   uint64_t serial = 0;
+  uint64_t page_size = 0;  // of virtual memory
 
   std::mutex mutex;
   std::vector<uint64_t> peers;  // the serials of the devices that it can reach
@@ -151,7 +153,25 @@ extern const SE_DriverPinnedFn kAllocatingPinnedGroup;
 extern const SE_DriverQueueFn kQueueGroup;
 extern const SE_DriverNativeFn kNativeGroup;
 
+// virtual_memory.cc
+extern const SE_DriverVirtualFn kVirtualGroup;
+
+// graphs.cc
+extern const SE_DriverGraphFn kGraphGroup;
+
 // kernels.cc
+// Arguments as libcuda takes them. It points into itself and into `args`.
+struct KernelCall {
+  KernelCall(const SE_DriverKernel& kernel, const SE_DriverArg* args,
+             uint32_t arg_count);
+  KernelCall(const KernelCall&) = delete;
+  KernelCall& operator=(const KernelCall&) = delete;
+
+  CUfunction function;
+  unsigned shared_bytes = 0;
+  std::array<CUdeviceptr, SE_MAX_KERNEL_ARGS> addresses;
+  std::array<void*, SE_MAX_KERNEL_ARGS> params;
+};
 extern const SE_DriverKernelFn kKernelGroup;
 
 }  // namespace se::cuda

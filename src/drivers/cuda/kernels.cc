@@ -121,34 +121,38 @@ void ReleaseKernel(SE_DriverDevice* /*device*/, SE_DriverKernel* handle) {
 SE_Code Launch(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
                SE_DriverKernel* kernel, const SE_LaunchDims* dims,
                const SE_DriverArg* args, uint32_t arg_count, SE_Error* error) {
-  std::array<CUdeviceptr, SE_MAX_KERNEL_ARGS> addresses;
-  std::array<const void*, SE_MAX_KERNEL_ARGS> params;
+  KernelCall call(*kernel, args, arg_count);
+  SE_CUDA_CALL(LaunchKernel, call.function, dims->groups[0], dims->groups[1],
+               dims->groups[2], dims->group_size[0], dims->group_size[1],
+               dims->group_size[2], call.shared_bytes, queue->stream,
+               call.params.data(), nullptr);
+  return SE_OK;
+}
+
+}  // namespace
+
+KernelCall::KernelCall(const SE_DriverKernel& kernel, const SE_DriverArg* args,
+                       uint32_t arg_count)
+    : function(kernel.function) {
   size_t count = 0;
-  uint64_t shared_bytes = 0;
   for (uint32_t index = 0; index < arg_count; ++index) {
     const SE_DriverArg& arg = args[index];
     if (arg.kind == SE_ARG_LOCAL) {
       shared_bytes += arg.size;
     } else if (arg.kind == SE_ARG_SCALAR) {
-      params[count++] = arg.data;
+      params[count++] = const_cast<void*>(arg.data);
     } else {
       addresses[index] = arg.memory ? Address(arg.memory, arg.offset) : 0;
       params[count++] = &addresses[index];
     }
   }
-  if (!kernel->params_known) {
+  if (!kernel.params_known) {
     // libcuda follows one pointer for each parameter, however few were given.
     static constexpr std::array<char, kMaxParamBytes> kZeros = {};
-    std::fill(params.begin() + count, params.end(), kZeros.data());
+    std::fill(params.begin() + count, params.end(),
+              const_cast<char*>(kZeros.data()));
   }
-  SE_CUDA_CALL(LaunchKernel, kernel->function, dims->groups[0], dims->groups[1],
-               dims->groups[2], dims->group_size[0], dims->group_size[1],
-               dims->group_size[2], shared_bytes, queue->stream,
-               const_cast<void**>(params.data()), nullptr);
-  return SE_OK;
 }
-
-}  // namespace
 
 constinit const SE_DriverKernelFn kKernelGroup = {
     .struct_size = sizeof(SE_DriverKernelFn),

@@ -62,7 +62,34 @@
 // These are null where libcuda lacks them.
 #define SE_CUDA_OPTIONAL_FUNCTIONS(X) \
   X(FuncGetParamInfo, 12040)          \
-  X(FuncLoad, 12040)
+  X(FuncLoad, 12040)                  \
+  SE_CUDA_VIRTUAL_FUNCTIONS(X)        \
+  SE_CUDA_GRAPH_FUNCTIONS(X)
+
+// Without any one of these, the driver does without that group.
+#define SE_CUDA_VIRTUAL_FUNCTIONS(X)    \
+  X(MemAddressFree, 10020)              \
+  X(MemAddressReserve, 10020)           \
+  X(MemCreate, 10020)                   \
+  X(MemGetAllocationGranularity, 10020) \
+  X(MemMap, 10020)                      \
+  X(MemRelease, 10020)                  \
+  X(MemSetAccess, 10020)                \
+  X(MemUnmap, 10020)
+
+#define SE_CUDA_GRAPH_FUNCTIONS(X)       \
+  X(GraphAddEmptyNode, 10000)            \
+  X(GraphAddKernelNode, 12000)           \
+  X(GraphAddMemcpyNode, 10000)           \
+  X(GraphAddMemsetNode, 10000)           \
+  X(GraphCreate, 10000)                  \
+  X(GraphDestroy, 10000)                 \
+  X(GraphExecDestroy, 10000)             \
+  X(GraphExecKernelNodeSetParams, 12000) \
+  X(GraphExecMemcpyNodeSetParams, 10020) \
+  X(GraphExecMemsetNodeSetParams, 10020) \
+  X(GraphInstantiateWithFlags, 11040)    \
+  X(GraphLaunch, 10000)
 
 namespace se::cuda {
 
@@ -77,6 +104,15 @@ class Libcuda {
 
   // "CUDA_ERROR_OUT_OF_MEMORY (out of memory)".
   std::string Explain(CUresult result) const;
+
+#define SE_CUDA_AND_HAS(name, since) &&name != nullptr
+  bool HasVirtualMemory() const {
+    return true SE_CUDA_VIRTUAL_FUNCTIONS(SE_CUDA_AND_HAS);
+  }
+  bool HasGraphs() const {
+    return true SE_CUDA_GRAPH_FUNCTIONS(SE_CUDA_AND_HAS);
+  }
+#undef SE_CUDA_AND_HAS
 
   int version = 0;  // 12040 for 12.4
 

@@ -31,5 +31,5 @@ libcuda_loader_dep = declare_dependency(
   dependencies: [se_c_api_dep, cuda_headers_dep],
 )
 
-cuda_driver_sources = files('driver.cc', 'images.cc', 'kernels.cc', 'memory.cc',
-                            'queues.cc')
+cuda_driver_sources = files('driver.cc', 'graphs.cc', 'images.cc', 'kernels.cc',
+                            'memory.cc', 'queues.cc', 'virtual_memory.cc')

@@ -104,12 +104,16 @@ Owned<SE_Module> LoadModule() {
   return module;
 }
 
+}  // namespace
+
 // A kernel keeps its module alive.
 Owned<SE_Kernel> LoadKernel(const char* name) {
   Owned<SE_Kernel> kernel;
   OK(Module_GetKernel(LoadModule(), name, kernel.out()));
   return kernel;
 }
+
+namespace {
 
 SE_KernelInfo InfoOf(SE_Kernel* kernel) {
   auto info = Sized<SE_KernelInfo>();

@@ -1,0 +1,124 @@
+#ifndef SE_CPP_COMMAND_BUFFER_H_
+#define SE_CPP_COMMAND_BUFFER_H_
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "se_c_api.h"
+#include "se_cpp/allocator.h"
+#include "se_cpp/closure.h"
+#include "se_cpp/device_memory.h"
+#include "se_cpp/device_slice.h"
+#include "se_cpp/kernel.h"
+#include "se_cpp/owner.h"
+
+namespace se {
+
+using CommandBufferInfo = SE_CommandBufferInfo;
+
+// A command's number in its command buffer.
+using Command = uint32_t;
+
+// Read during the call only.
+struct CommandOptions {
+  const char* label = nullptr;
+  absl::Span<const BufferUse> uses = {};  // as in OpOptions; they may be slots
+  absl::Span<const Command> after = {};
+  // Follow only `after`, and not the command that was recorded before.
+  bool independent = false;
+};
+
+// Work that is recorded and checked once, then passed to Stream::Submit any
+// number of times. It keeps its buffers, kernels and functions alive. Needs a
+// runtime of ABI 1.1.
+class CommandBuffer : public Owner<CommandBuffer, SE_CommandBuffer> {
+ public:
+  using Owner::Owner;
+
+  absl::StatusOr<CommandBufferInfo> Describe() const;
+
+  // Stands for count elements that each submission binds. Only this command
+  // buffer's commands can use it.
+  template <WritableElement T>
+  absl::StatusOr<DeviceMemory<T>> AddSlot(
+      uint64_t count, MemoryKind kind = MemoryKind::kDevice) const {
+    const auto raw = AddRawSlot(count, sizeof(T), kind);
+    if (!raw.ok()) return raw.status();
+    return DeviceMemory<T>(api(), *raw);
+  }
+
+  // --- Each records what the Stream's method would enqueue. ---
+
+  template <WritableElement T, CopiesTo<T> From>
+  absl::StatusOr<Command> Copy(const DeviceSlice<T>& destination,
+                               const DeviceSlice<From>& source,
+                               const CommandOptions& options = {}) const {
+    return CopyRaw(destination.raw(), source.raw(), options);
+  }
+
+  template <FillElement T>
+  absl::StatusOr<Command> Fill(const DeviceSlice<T>& destination,
+                               const std::type_identity_t<T>& value,
+                               const CommandOptions& options = {}) const {
+    return FillRaw(destination.raw(), &value, sizeof(T), options);
+  }
+
+  template <typename... Args, KernelTaking<Args...> Typed>
+  absl::StatusOr<Command> Launch(const Typed& kernel, const LaunchDims& dims,
+                                 const Args&... args) const {
+    return Launch(kernel.untyped(), dims, Typed::Pack(args...));
+  }
+  template <typename... Args, KernelTaking<Args...> Typed>
+  absl::StatusOr<Command> Launch(const Typed& kernel, const LaunchDims& dims,
+                                 const CommandOptions& options,
+                                 const Args&... args) const {
+    return Launch(kernel.untyped(), dims, Typed::Pack(args...), options);
+  }
+  absl::StatusOr<Command> Launch(const Kernel& kernel, const LaunchDims& dims,
+                                 absl::Span<const SE_KernelArg> args,
+                                 const CommandOptions& options = {}) const;
+
+  // It is called once for each submission, at once if those are on several
+  // streams.
+  template <HostFunction F>
+  absl::StatusOr<Command> AddHostFunction(
+      F&& function, const CommandOptions& options = {}) const {
+    return AddPacked(internal::CallHostFunction<std::decay_t<F>>,
+                     internal::UserData::Pack(std::forward<F>(function)),
+                     options);
+  }
+
+  // --- Afterwards ---
+
+  absl::Status Finalize() const;
+
+  // For the submissions that follow. T must have the argument's size.
+  template <internal::Scalar T>
+  absl::Status SetScalar(Command launch, uint32_t argument,
+                         const T& value) const {
+    return SetRawScalar(launch, argument, &value, sizeof(T));
+  }
+
+ private:
+  using Raw = SE_DeviceMemoryBase;
+
+  absl::StatusOr<Raw> AddRawSlot(uint64_t count, uint64_t element_size,
+                                 MemoryKind kind) const;
+  absl::StatusOr<Command> CopyRaw(const Raw& destination, const Raw& source,
+                                  const CommandOptions& options) const;
+  absl::StatusOr<Command> FillRaw(const Raw& destination, const void* pattern,
+                                  uint32_t pattern_size,
+                                  const CommandOptions& options) const;
+  absl::StatusOr<Command> AddPacked(SE_HostFn function, internal::UserData data,
+                                    const CommandOptions& options) const;
+  absl::Status SetRawScalar(Command launch, uint32_t argument, const void* data,
+                            uint64_t size) const;
+};
+
+}  // namespace se
+
+#endif  // SE_CPP_COMMAND_BUFFER_H_

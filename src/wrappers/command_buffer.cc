@@ -1,0 +1,137 @@
+#include "se_cpp/command_buffer.h"
+
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_cat.h"
+#include "call.h"
+#include "options.h"
+#include "se_cpp/executor.h"
+#include "se_cpp/macros.h"
+#include "se_cpp/stream.h"
+
+namespace se {
+namespace {
+
+class RawCommandOptions {
+ public:
+  // held lives as long as the command buffer.
+  explicit RawCommandOptions(const CommandOptions& options,
+                             internal::UserData held = {})
+      : held_(std::move(held)) {
+    raw_.label = options.label;
+    raw_.uses = options.uses.data();
+    raw_.use_count = internal::ToCount(options.uses.size());
+    raw_.after = options.after.data();
+    raw_.after_count = internal::ToCount(options.after.size());
+    raw_.flags = options.independent ? SE_COMMAND_INDEPENDENT : 0;
+  }
+
+  const SE_CommandOptions* Hand() {
+    raw_.destructor = held_.destructor();
+    raw_.destructor_data = held_.Hand();
+    return &raw_;
+  }
+
+ private:
+  internal::UserData held_;
+  SE_CommandOptions raw_ = internal::Sized<SE_CommandOptions>();
+};
+
+}  // namespace
+
+absl::StatusOr<CommandBuffer> Executor::CreateCommandBuffer(
+    const char* label) const {
+  auto options = internal::Sized<SE_CommandBufferOptions>();
+  options.label = label;
+  SE_CommandBuffer* commands = nullptr;
+  SE_RETURN_IF_ERROR(
+      SE_CALL(api(), CommandBuffer_Create, handle(), &options, &commands));
+  return CommandBuffer(api(), commands);
+}
+
+absl::Status Stream::Submit(const CommandBuffer& commands,
+                            absl::Span<const DeviceSliceBase> bindings,
+                            const OpOptions& options) const {
+  absl::InlinedVector<Raw, 8> slices;
+  for (const DeviceSliceBase& bound : bindings) slices.push_back(bound.raw());
+  return SE_CALL(api(), Stream_Submit, handle(), commands.handle(),
+                 slices.data(), internal::ToCount(slices.size()),
+                 internal::RawOpOptions(options).Hand());
+}
+
+absl::StatusOr<CommandBufferInfo> CommandBuffer::Describe() const {
+  auto info = internal::Sized<CommandBufferInfo>();
+  SE_RETURN_IF_ERROR(SE_CALL(api(), CommandBuffer_Describe, handle(), &info));
+  return info;
+}
+
+absl::StatusOr<CommandBuffer::Raw> CommandBuffer::AddRawSlot(
+    uint64_t count, uint64_t element_size, MemoryKind kind) const {
+  if (count > UINT64_MAX / element_size) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "CommandBuffer_AddSlot: the size of ", count, " elements of ",
+        element_size, " bytes overflows 64 bits"));
+  }
+  Raw slot = {};
+  SE_RETURN_IF_ERROR(SE_CALL(api(), CommandBuffer_AddSlot, handle(),
+                             static_cast<uint32_t>(kind), count * element_size,
+                             &slot));
+  return slot;
+}
+
+absl::StatusOr<Command> CommandBuffer::CopyRaw(
+    const Raw& destination, const Raw& source,
+    const CommandOptions& options) const {
+  Command command = 0;
+  SE_RETURN_IF_ERROR(SE_CALL(api(), CommandBuffer_Copy, handle(), &destination,
+                             &source, RawCommandOptions(options).Hand(),
+                             &command));
+  return command;
+}
+
+absl::StatusOr<Command> CommandBuffer::FillRaw(
+    const Raw& destination, const void* pattern, uint32_t pattern_size,
+    const CommandOptions& options) const {
+  Command command = 0;
+  SE_RETURN_IF_ERROR(SE_CALL(api(), CommandBuffer_Fill, handle(), &destination,
+                             pattern, pattern_size,
+                             RawCommandOptions(options).Hand(), &command));
+  return command;
+}
+
+absl::StatusOr<Command> CommandBuffer::Launch(
+    const Kernel& kernel, const LaunchDims& dims,
+    absl::Span<const SE_KernelArg> args, const CommandOptions& options) const {
+  const SE_LaunchDims raw_dims = internal::ToRaw(dims);
+  Command command = 0;
+  SE_RETURN_IF_ERROR(SE_CALL(api(), CommandBuffer_Launch, handle(),
+                             kernel.handle(), &raw_dims, args.data(),
+                             internal::ToCount(args.size()),
+                             RawCommandOptions(options).Hand(), &command));
+  return command;
+}
+
+absl::StatusOr<Command> CommandBuffer::AddPacked(
+    SE_HostFn function, internal::UserData data,
+    const CommandOptions& options) const {
+  void* const user_data = data.data();
+  Command command = 0;
+  SE_RETURN_IF_ERROR(
+      SE_CALL(api(), CommandBuffer_HostFunction, handle(), function, user_data,
+              RawCommandOptions(options, std::move(data)).Hand(), &command));
+  return command;
+}
+
+absl::Status CommandBuffer::Finalize() const {
+  return SE_CALL(api(), CommandBuffer_Finalize, handle());
+}
+
+absl::Status CommandBuffer::SetRawScalar(Command launch, uint32_t argument,
+                                         const void* data,
+                                         uint64_t size) const {
+  return SE_CALL(api(), CommandBuffer_SetScalar, handle(), launch, argument,
+                 data, size);
+}
+
+}  // namespace se
