@@ -18,6 +18,7 @@ class Side:
 SIDES = {
     "ours": Side("ours", "ours"),
     "ours_no_spin": Side("ours, `SE_SPIN=off`", "ours", settings={"SE_SPIN": "off"}),
+    "one_by_one": Side("ours, one by one", "one_by_one"),
     "xla": Side("XLA/BFC", "xla", is_peer=True),
     "tbb": Side("oneTBB", "tbb", is_peer=True),
     "pocl": Side("PoCL", "pocl", is_peer=True),
@@ -156,6 +157,20 @@ COMPARISONS = [
         "the example, on a file of 256 MiB",
         ("ours", "loop"),
         AtLeast(1.5, against="loop"),
+        is_headline=False,
+    ),
+    Comparison(
+        "submit",
+        "the caller's cost of 1,000 small operations, as a command buffer",
+        ("ours", "one_by_one"),
+        AtLeast(20, against="one_by_one"),
+        is_headline=False,
+    ),
+    Comparison(
+        "replay",
+        "the same, until they have run",
+        ("ours", "one_by_one"),
+        AtLeast(1, against="one_by_one"),
         is_headline=False,
     ),
 ]

@@ -8,6 +8,7 @@ side_dep = declare_dependency(
 
 side_needs = {
   'ours': bench_api_dep,
+  'one_by_one': bench_api_dep,
   'direct': declare_dependency(),
   'ring': declare_dependency(),
   'openmp': dependency('openmp', required: false),

@@ -8,6 +8,7 @@
 
 #include "allocator_cases.h"
 #include "api.h"
+#include "batch_cases.h"
 #include "kernel_case.h"
 #include "load_cases.h"
 #include "side.h"
@@ -231,6 +232,8 @@ Side ThisSide() {
               {"first_copy", FirstCopy},
               {"host_kernel", HostKernel},
               {"histogram", Histogram},
+              {"submit", CallersCost<&Batch::Submit>},
+              {"replay", EndToEnd<&Batch::Submit>},
               {"round_trip_tail", RoundTripTail<Stream>},
               {"paced", Paced<Stream>},
               {"neighbours", PacedAmongNeighbours<Stream>},

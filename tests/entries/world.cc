@@ -76,7 +76,7 @@ bool SomeDestructorRanTwice() {
 
 mock::Driver& NativeMock() {
   static mock::Driver& driver = []() -> mock::Driver& {
-    mock::Driver& created = mock::Driver::Create(mock::NativeTier());
+    mock::Driver& created = mock::Driver::Create(mock::FullTier());
     mock_init = created.init();
     OK(Runtime_AddDriver(InitWithExtension));
     return created;
@@ -199,6 +199,19 @@ void* World::Make(std::string_view type, std::string_view name) {
   } else if (type == "SE_Section") {
     void* native = nullptr;
     call(api.Stream_BeginSection(stream(), nullptr, PATIENCE, made, &native));
+  } else if (type == "SE_CommandBuffer") {
+    // A slot, and a launch with a scalar.
+    call(api.CommandBuffer_Create(executor(), nullptr, made));
+    auto* commands = made.As<SE_CommandBuffer>();
+    SE_DeviceMemoryBase slot{};
+    call(api.CommandBuffer_AddSlot(commands, SE_MEMORY_DEVICE, kBufferSize,
+                                   &slot));
+    call(api.Handle_Release(slot.opaque));
+    const SE_KernelArg scalar{SE_ARG_SCALAR, 0, &memory_, kBufferSize, {}};
+    const SE_LaunchDims dims{1, 0, {1}, {}};
+    call(api.CommandBuffer_Launch(commands, Get<SE_Kernel>("SE_Kernel"), &dims,
+                                  &scalar, 1, nullptr, nullptr));
+    if (name == "final") call(api.CommandBuffer_Finalize(commands));
   } else if (type == "SE_Lease") {
     const SE_DeviceMemoryBase memory = Memory(kPinned);
     auto native = Sized<SE_NativeMemory>();
@@ -251,6 +264,7 @@ std::optional<uint64_t> World::GoodValue(std::string_view owner,
   }
   if (is("other")) return Word(Handle(member.type, "other"));
   if (is("streams")) return Word(Handle(member.type, "borrowed"));
+  if (is("Stream_Submit.commands")) return Word(Handle(member.type, "final"));
   if (member.kind == kHandle) return Word(Handle(member.type));
   if (is("Handle_Retain.handle Handle_Release.handle")) return Word(stream());
   if (is("Tracker_Resolve.id Tracker_Unregister.id")) {
@@ -271,7 +285,8 @@ std::optional<uint64_t> World::GoodValue(std::string_view owner,
 
   if (is("Runtime_Quiesce.client")) return Word(&kKernel);  // nobody's
   if (is("client user_data destructor_data")) return Word(this);
-  if (is("source pattern")) return Word(memory_[0].data());
+  if (is("source pattern CommandBuffer_SetScalar.data"))
+    return Word(memory_[0].data());
   if (is("destination")) return Word(memory_[1].data());
   if (is("SE_NativeMemory.handle")) return Word(memory_[2].data());
   if (is("native_stream")) return Word(NativeQueue());
@@ -286,7 +301,8 @@ std::optional<uint64_t> World::GoodValue(std::string_view owner,
   if (is("code")) return SE_CANCELLED;
   if (is("SE_KernelArg.kind")) return SE_ARG_BUFFER;
   if (is("SE_NativeMemory.kind")) return SE_MEMORY_PINNED;
-  if (is("count use_count arg_count stream_count result_count rank groups")) {
+  if (is("count use_count arg_count stream_count result_count after_count "
+         "binding_count rank groups")) {
     return 1;
   }
   return std::nullopt;

@@ -169,6 +169,18 @@ absl::Status Full(const se::Runtime& runtime, const Arguments& /*unused*/) {
   }
 }
 
+absl::Status Commands(const se::Runtime& runtime, const Arguments& /*unused*/) {
+  SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
+  SE_ASSIGN_OR_RETURN(se::Stream stream, executor.CreateStream());
+  SE_ASSIGN_OR_RETURN(auto x, executor.Allocate<char>(4096));
+  SE_ASSIGN_OR_RETURN(auto commands, executor.CreateCommandBuffer("step"));
+  SE_RETURN_IF_ERROR(commands.Fill(x, 1, {.label = "first"}).status());
+  SE_RETURN_IF_ERROR(commands.Fill(x, 2, {.label = "second"}).status());
+  SE_RETURN_IF_ERROR(commands.Finalize());
+  SE_RETURN_IF_ERROR(stream.Submit(commands));
+  return stream.Synchronize();
+}
+
 absl::Status Run(const std::string& name, const Arguments& arguments) {
   SE_ASSIGN_OR_RETURN(se::Runtime runtime, se::Runtime::Load());
   se::mock::Options mock = se::mock::NativeTier();
@@ -178,7 +190,7 @@ absl::Status Run(const std::string& name, const Arguments& arguments) {
   const std::map<std::string, decltype(&Pipeline)> scenarios = {
       {"pipeline", Pipeline}, {"failure", Failure}, {"label", Label},
       {"share", Share},       {"end", End},         {"busy", Busy},
-      {"fork", Fork},         {"full", Full}};
+      {"fork", Fork},         {"full", Full},       {"commands", Commands}};
   return scenarios.at(name)(runtime, arguments);
 }
 

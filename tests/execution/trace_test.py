@@ -266,3 +266,13 @@ def test_a_failed_write_is_reported_and_leaves_the_file_whole(trace):
     assert "DATA_LOSS" in error
     assert "File too large" in error
     assert set(slice_names(trace)) == {"more"}
+
+
+@on_both_tiers
+def test_a_submission_is_a_slice_around_the_commands_that_the_runtime_ran(trace, device):
+    run(trace, "commands", device=device)
+    (slices,) = perfetto(
+        trace, ("name, depth, extract_arg(arg_set_id, 'args.commands')", "slice where name != 'marker'")
+    )
+    inside = [["first", 1, None], ["second", 1, None]] if device == "host" else []
+    assert slices == [*inside, ["step", 0, 2]]

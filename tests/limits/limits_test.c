@@ -330,6 +330,26 @@ static void Grid(void) {
   OK(Stream_Synchronize(stream, PATIENCE));
 }
 
+static void CommandsAndSlots(void) {
+  Begin();
+  SE_CommandBuffer* commands = NULL;
+  SE_DeviceMemoryBase slot;
+  OK(CommandBuffer_Create(executor, NULL, &commands));
+  GIVES(SE_INVALID_ARGUMENT, "limit of 70368744177664",
+        CommandBuffer_AddSlot(commands, 0, (UINT64_C(1) << 46) + 1, &slot));
+  for (int i = 0; i < SE_MAX_SLOTS; ++i) {
+    OK(CommandBuffer_AddSlot(commands, 0, UINT64_C(1) << 46, &slot));
+  }
+  GIVES(SE_INVALID_ARGUMENT, "65536 slots",
+        CommandBuffer_AddSlot(commands, 0, 1, &slot));
+  for (int i = 0; i < SE_MAX_COMMANDS; ++i) {
+    OK(CommandBuffer_HostFunction(commands, DoNothing, NULL, NULL, NULL));
+  }
+  GIVES(SE_INVALID_ARGUMENT, "1048576 commands",
+        CommandBuffer_HostFunction(commands, DoNothing, NULL, NULL, NULL));
+  OK(CommandBuffer_Finalize(commands));
+}
+
 int main(int argc, char** argv) {
   const Case cases[] = {
       CASE(LabelSize),
@@ -349,6 +369,7 @@ int main(int argc, char** argv) {
       CASE(DevicesOfADriver),
       CASE(BufferSize),
       CASE(Grid),
+      CASE(CommandsAndSlots),
   };
   const Case large[] = {CASE(StreamsOfAnExecution), CASE(Handles),
                         CASE(Buffers), CASE(CountsOnABuffer)};

@@ -139,6 +139,7 @@ class Program {
   void Upload();
   void Download();
   void Launch();
+  void SubmitCommands();
   void CallHost();
   void RecordEvent();
   void WaitEvent();

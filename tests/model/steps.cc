@@ -58,6 +58,7 @@ void Program::AddRandomStep() {
       {&Program::Upload, 5},
       {&Program::Download, 10},
       {&Program::Launch, 6},
+      {&Program::SubmitCommands, 6},
       {&Program::CallHost, 6},
       {&Program::RecordEvent, 4},
       {&Program::WaitEvent, 4},

@@ -33,6 +33,8 @@ test_drivers = {
                'depends': mock_targets},
   'native': {'devices': ['native:0', 'native:1', 'queues:0'], 'env': mock_env,
              'depends': mock_targets},
+  'full': {'devices': ['full:0', 'full:1'], 'env': mock_env,
+           'depends': mock_targets},
 }
 if is_variable('pocl_env')
   test_drivers += {'opencl': {'devices': ['opencl:0'], 'env': pocl_env,
