@@ -85,6 +85,7 @@ void Call::AddTarget(int index) {
     Member element = slot.member;
     element.kind = IsHandleType(element.type) ? kHandle : kInteger;
     element.offset = 0;
+    element.size = slot.target_size;
     Add(slot.owner, element, index, path + ".");
   }
   if (type != nullptr && type->growable) words[0] = type->size;
