@@ -128,7 +128,9 @@ def test_statistics_cap_trim_and_snapshot(dev):
     assert (allocator.stats().peak_bytes_in_use, allocator.stats().limit) == (0, MIB)
     allocator.set_limit(None)
     allocator.allocate(4096)
-    assert allocator.trim() == region["size"]
+    reserved = allocator.stats().bytes_reserved
+    assert allocator.trim() == reserved >= 4096
+    assert allocator.stats().bytes_reserved == 0
     assert 0 < dev.memory_usage().free_bytes <= dev.memory_usage().total_bytes
 
 

@@ -23,8 +23,8 @@ endif
 run_pytest = find_program('run')
 
 foreach name, parts : {
-  'python': ['abi', 'dlpack', 'docs', 'execution', 'foreign', 'histogram',
-             'kernel', 'memory', 'stream', 'wait'],
+  'python': ['abi', 'commands', 'dlpack', 'docs', 'execution', 'foreign',
+             'histogram', 'kernel', 'memory', 'stream', 'wait'],
   'python_process': ['process'],
   'python_torch': ['torch'],
 }

@@ -12,6 +12,7 @@ Any thread may use any object, and objects may be released in any order. Timeout
 
 from ._allocator import Allocator, AllocatorOptions, Source
 from ._buffer import Buffer, Use, read, write
+from ._commands import CommandBuffer, Slot
 from ._errors import (
     AbortedError,
     AlreadyExistsError,
@@ -50,6 +51,7 @@ from ._values import (
     ArgKind,
     Capability,
     Check,
+    CommandBufferInfo,
     DeviceFlag,
     DeviceInfo,
     DriverInfo,
@@ -79,6 +81,8 @@ __all__ = [
     "Capability",
     "Check",
     "Code",
+    "CommandBuffer",
+    "CommandBufferInfo",
     "DeviceFlag",
     "DeviceInfo",
     "DeviceLostError",
@@ -104,6 +108,7 @@ __all__ = [
     "Profile",
     "Report",
     "ResourceExhaustedError",
+    "Slot",
     "Source",
     "Strategy",
     "Stream",

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import math
+import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _declarations as c
 from . import _dlpack
-from ._arguments import c_string, expect, wrong_type
+from ._arguments import HostMemory, c_string, expect, host_memory, unsigned, wrong_type
 from ._callbacks import this_thread
 from ._declarations import ffi
-from ._dtypes import BYTE, DType, parse_dtype
+from ._dtypes import BYTE, DType, fill_pattern, parse_dtype
 from ._errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from ._handle import Lease, Resource, own
 from ._native import (
@@ -123,7 +124,7 @@ class Buffer(Resource):
     def __bool__(self) -> bool:
         return self.size > 0
 
-    def __getitem__(self, rows: slice) -> Buffer:
+    def __getitem__(self, rows: slice) -> Self:
         if not isinstance(rows, slice):
             raise TypeError(
                 "a Buffer can only be sliced, as x[a:b]; "
@@ -138,9 +139,9 @@ class Buffer(Resource):
         memory.offset += start * row_size
         memory.size = count * row_size
         layout = Layout(dtype, (count, *row_shape), read_only)
-        return Buffer(self._home, memory, layout, self._count)
+        return type(self)(self._home, memory, layout, self._count)
 
-    def view(self, dtype: object, shape: int | Sequence[int] = -1) -> Buffer:
+    def view(self, dtype: object, shape: int | Sequence[int] = -1) -> Self:
         """The same bytes as a dense, row-major array. One extent may be -1.
 
         `dtype` is a name such as "float32", or a type of NumPy or PyTorch.
@@ -157,7 +158,7 @@ class Buffer(Resource):
         if self.offset % element.size:
             raise InvalidArgumentError(f"offset {self.offset} is not aligned for {element.name}")
         layout = Layout(element, extents, self.read_only)
-        return Buffer(self._home, self._memory, layout, self._count)
+        return type(self)(self._home, self._memory, layout, self._count)
 
     def free(self) -> None:
         """Frees the buffer, once, with all its slices and views. A smaller slice cannot."""
@@ -320,3 +321,21 @@ def use_fields(use: Buffer | Use) -> dict[str, object]:
     if isinstance(use, Use):
         return {"memory": use.buffer._memory[0], "access": use.access}
     raise wrong_type(use, "a use", "a Buffer, or read() or write() of one")
+
+
+def split_uses(
+    arguments: Sequence[object], uses: Iterable[Buffer | Use]
+) -> tuple[list[object], list[Buffer | Use]]:
+    """A host function's arguments as it gets them, and all its uses."""
+    plain = [each.buffer if isinstance(each, Use) else each for each in arguments]
+    return plain, [*uses, *(each for each in arguments if isinstance(each, (Buffer, Use)))]
+
+
+def fill_arguments(destination: Buffer, value: float | HostMemory) -> tuple[CData, CData, int]:
+    """The destination, the pattern and its size, as the entries for fills take them."""
+    target = expect(destination, Buffer, "destination")._to_write("the destination")
+    dtype = destination._layout.dtype
+    if isinstance(value, (int, float)) or (dtype != BYTE and isinstance(value, numbers.Number)):
+        value = fill_pattern(value, dtype)
+    pattern = host_memory(value, "the pattern")
+    return target, pattern, unsigned(len(pattern), "the pattern's size", 32)

@@ -47,16 +47,24 @@ def refuse_coroutine(result: object) -> None:
 
 @_callback("SE_HostFn", error=c.SE_INTERNAL)
 def run_host_function(token: CData, error: CData) -> Any:
-    call = code.pop(address(token), None)
+    return _run(code.pop(address(token), None), error)
+
+
+@_callback("SE_HostFn", error=c.SE_INTERNAL)
+def run_recorded_function(token: CData, error: CData) -> Any:
+    return _run(code.get(address(token)), error)
+
+
+def _run(call: Any, error: CData) -> Any:
     if call is None:
         return c.SE_CANCELLED
-    function, arguments, backlog = call
+    function, arguments, keeper = call
     this_thread.in_host_function = True
     try:
         refuse_coroutine(function(*arguments))
     except BaseException as exception:
         cause = Cause(exception)
-        backlog.add_cause(cause)
+        keeper.add_cause(cause)
         return _fail(error, cause)
     finally:
         this_thread.in_host_function = False

@@ -26,6 +26,7 @@ from ._arguments import (
 )
 from ._buffer import SLICE, Buffer, Home, Layout
 from ._callbacks import run_report_handler
+from ._commands import CommandBuffer
 from ._declarations import ffi
 from ._dtypes import DType
 from ._event import Event, Timer
@@ -161,6 +162,12 @@ class Executor(Handle):
         )
         handle = output("SE_StreamPool*", api.StreamPool_Create, self._handle, options)
         return StreamPool(handle, self)
+
+    def command_buffer(self, label: str | None = None) -> CommandBuffer:
+        """Makes an empty command buffer, for any stream of this device. It needs ABI 1.1."""
+        options = new_struct("SE_CommandBufferOptions", label=c_string(label, "label"))
+        handle = output("SE_CommandBuffer*", api.CommandBuffer_Create, self._handle, options)
+        return CommandBuffer(handle, self._home)
 
     def event(self) -> Event:
         """Makes an event for `Stream.record`."""

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import _declarations as c
-from ._arguments import c_string, host_memory, unsigned
+from ._arguments import c_string, expect, host_memory, unsigned
 from ._buffer import Buffer, Use, use_fields
 from ._declarations import ffi
 from ._errors import InvalidArgumentError
 from ._handle import Handle
-from ._native import CData, api, describe, output
+from ._native import CData, api, describe, holding, output
 from ._values import ArgKind, KernelInfo, KernelParam, from_struct
 
 
@@ -63,13 +63,31 @@ class LocalMemory:
     size: int
 
 
-def argument_fields(argument: object, index: int) -> dict[str, object]:
+def launch_arguments(
+    kernel: Kernel,
+    arguments: Sequence[object],
+    groups: int | Sequence[int],
+    group_size: int | Sequence[int],
+) -> tuple[CData, CData, CData, int]:
+    """The kernel, the grid, the arguments and their number, as the entries for launches take."""
+    handle = expect(kernel, Kernel, "kernel")._handle
+    dims = _launch_dims(groups, group_size)
+    fields = [_argument_fields(argument, index) for index, argument in enumerate(arguments)]
+    return handle, dims, holding(ffi.new("SE_KernelArg[]", fields), fields), len(fields)
+
+
+def _argument_fields(argument: object, index: int) -> dict[str, object]:
     """The fields of an SE_KernelArg, which keep a scalar's bytes alive."""
     if isinstance(argument, (Buffer, Use)):
         return {"kind": c.SE_ARG_BUFFER, **use_fields(argument)}
     role = f"argument {index}"
     if isinstance(argument, LocalMemory):
         return {"kind": c.SE_ARG_LOCAL, "size": unsigned(argument.size, f"the size of {role}")}
+    scalar = scalar_bytes(argument, role)
+    return {"kind": c.SE_ARG_SCALAR, "data": scalar, "size": len(scalar)}
+
+
+def scalar_bytes(argument: object, role: str) -> CData:
     if type(argument) in (int, float, bool, complex):
         raise TypeError(
             f"{role} is a Python {type(argument).__name__}, whose size is unknown; "
@@ -79,11 +97,10 @@ def argument_fields(argument: object, index: int) -> dict[str, object]:
         raise TypeError(
             f"{role} is an array; copy it to a Buffer, or pass its bytes to have it by value"
         )
-    scalar = host_memory(argument, role)
-    return {"kind": c.SE_ARG_SCALAR, "data": scalar, "size": len(scalar)}
+    return host_memory(argument, role)
 
 
-def launch_dims(groups: int | Sequence[int], group_size: int | Sequence[int]) -> CData:
+def _launch_dims(groups: int | Sequence[int], group_size: int | Sequence[int]) -> CData:
     counts, sizes = _axes(groups, "groups"), _axes(group_size, "group_size")
     rank = max(len(counts), len(sizes))
     counts += [1] * (rank - len(counts))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -21,15 +20,15 @@ from ._arguments import (
     wrong_type,
 )
 from ._backlog import Backlog, Mark
-from ._buffer import SLICE, Buffer, Use, use_fields
+from ._buffer import SLICE, Buffer, Use, fill_arguments, split_uses, use_fields
 from ._callbacks import run_host_function
+from ._commands import CommandBuffer
 from ._declarations import ffi
-from ._dtypes import BYTE, fill_pattern
 from ._errors import Code, Error, code_and_message
 from ._event import Event, Timer
 from ._fast_copies import DECLINED, fast_copies
 from ._handle import Lease, Work
-from ._kernel import Kernel, argument_fields, launch_dims
+from ._kernel import Kernel, launch_arguments
 from ._lifetimes import memory as borrowed
 from ._lifetimes import next_token
 from ._native import NULL, CData, address, api, check, describe, new_struct, output, take_error
@@ -181,13 +180,9 @@ class Stream(Work):
 
         On plain bytes, a NumPy scalar is a pattern: `fill(x, numpy.float32(1))`.
         """
-        target = expect(destination, Buffer, "destination")._to_write("the destination")
-        dtype = destination._layout.dtype
-        if isinstance(value, (int, float)) or (dtype != BYTE and isinstance(value, numbers.Number)):
-            value = fill_pattern(value, dtype)
-        pattern = host_memory(value, "the pattern")
-        size = unsigned(len(pattern), "the pattern's size", 32)
-        check(api.Stream_Fill(self._handle, target, pattern, size, _op_options(label)))
+        check(
+            api.Stream_Fill(self._handle, *fill_arguments(destination, value), _op_options(label))
+        )
 
     def launch(
         self,
@@ -203,13 +198,8 @@ class Stream(Work):
         An argument is a buffer, `read` or `write` of one, `LocalMemory`, or a scalar: one of NumPy
         or ctypes, or bytes. `uses` names the buffers that the kernel reaches in other ways.
         """
-        raw_kernel = expect(kernel, Kernel, "kernel")._handle
-        dims = launch_dims(groups, group_size)
-        fields = [argument_fields(argument, index) for index, argument in enumerate(arguments)]
-        raw = ffi.new("SE_KernelArg[]", fields)
-        uses = tuple(uses)
-        options = _op_options(label, uses)
-        check(api.Stream_Launch(self._handle, raw_kernel, dims, raw, len(fields), options))
+        raw = launch_arguments(kernel, arguments, groups, group_size)
+        check(api.Stream_Launch(self._handle, *raw, _op_options(label, tuple(uses))))
 
     def call(
         self,
@@ -224,12 +214,25 @@ class Stream(Work):
         Buffers among the arguments, which may be in `read` or `write`, count as `uses`.
         """
         expect_callable(function, "function", optional=False)
-        uses = (*uses, *(each for each in arguments if isinstance(each, (Buffer, Use))))
-        plain = [each.buffer if isinstance(each, Use) else each for each in arguments]
+        plain, uses = split_uses(arguments, uses)
         options = _op_options(label, uses)
         token, destructor = _lifetimes.keep(_lifetimes.code, (function, plain, self._backlog))
         options.destructor, options.destructor_data = destructor, token
         check(api.Stream_EnqueueHostFunction(self._handle, run_host_function, token, options))
+
+    def submit(
+        self,
+        commands: CommandBuffer,
+        *bindings: Buffer,
+        uses: Iterable[Buffer | Use] = (),
+        label: str | None = None,
+    ) -> None:
+        """Enqueues a finalized command buffer of this device, with a buffer for each of its slots.
+
+        A binding has its slot's kind and size. The label defaults to the command buffer's.
+        """
+        options = _op_options(label, tuple(uses))
+        expect(commands, CommandBuffer, "commands")._submit(self, bindings, options)
 
     def record(self, event: Event | None = None) -> Event:
         """Makes an event, by default a new one, stand for the work so far."""

@@ -63,6 +63,8 @@ class Capability(enum.IntFlag):
     PIN = c.SE_CAN_PIN
     NATIVE_HANDLES = c.SE_CAN_NATIVE_HANDLES
     MEMORY_USAGE = c.SE_CAN_MEMORY_USAGE
+    GRAPHS = c.SE_CAN_GRAPHS
+    VIRTUAL_MEMORY = c.SE_CAN_VIRTUAL_MEMORY
 
 
 class DeviceFlag(enum.IntFlag):
@@ -189,6 +191,16 @@ class StreamInfo:
     priority: Priority
     max_pending: int
     pending: int
+
+
+@dataclass(frozen=True)
+class CommandBufferInfo:
+    """A command buffer can be submitted once it `is_final`."""
+
+    label: str
+    command_count: int
+    slot_count: int
+    is_final: bool
 
 
 @dataclass(frozen=True)
