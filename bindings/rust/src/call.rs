@@ -48,6 +48,7 @@ pub(crate) fn c_string(what: &str, text: impl AsRef<[u8]>) -> Result<CString> {
 }
 
 /// A string that crosses as NULL if it is absent.
+#[derive(Debug)]
 pub(crate) struct OptionalString(Option<CString>);
 
 impl OptionalString {

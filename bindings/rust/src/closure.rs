@@ -68,6 +68,15 @@ pub(crate) unsafe extern "C" fn run_host_function<F: FnOnce() -> Result<()>>(
     }
 }
 
+/// An `SE_HostFn` for a `UserData<F>`, which may be called many times and on several threads.
+pub(crate) unsafe extern "C" fn run_recorded_function<F: Fn() -> Result<()> + Sync>(
+    user_data: *mut c_void,
+    error: *mut sys::SE_Error,
+) -> sys::SE_Code {
+    // SAFETY: every call ends before the destructor runs, and the runtime lends the error.
+    unsafe { Error::write(guarded(&*user_data.cast::<F>()), error) }
+}
+
 unsafe extern "C" fn run_callback<F: FnOnce(Result<()>)>(
     user_data: *mut c_void,
     code: sys::SE_Code,

@@ -62,6 +62,10 @@ flags! {
         NATIVE_HANDLES = SE_CAN_NATIVE_HANDLES,
         /// It knows how much of its memory is free.
         MEMORY_USAGE = SE_CAN_MEMORY_USAGE,
+        /// It runs command buffers as graphs. Otherwise the runtime replays them.
+        GRAPHS = SE_CAN_GRAPHS,
+        /// It maps memory page by page, so that a pool can give its holes back.
+        VIRTUAL_MEMORY = SE_CAN_VIRTUAL_MEMORY,
     }
 }
 

@@ -120,7 +120,7 @@ impl<'a> Arg<'a> {
 
 /// A grid of workgroups.
 #[derive(Clone, Copy, Debug)]
-pub struct LaunchDims(sys::SE_LaunchDims);
+pub struct LaunchDims(pub(crate) sys::SE_LaunchDims);
 
 impl LaunchDims {
     /// In 1, 2 or 3 dimensions. A grid with no groups runs nothing.

@@ -22,6 +22,7 @@ mod completion;
 
 mod allocator;
 mod closure;
+mod command_buffer;
 mod device;
 mod error;
 mod event;
@@ -43,6 +44,7 @@ mod transfer;
 pub mod sys;
 
 pub use allocator::{AllocateOptions, Allocator, AllocatorOptions, AllocatorStats, Strategy};
+pub use command_buffer::{Command, CommandBuffer, CommandBufferInfo, CommandOptions};
 pub use completion::Completion;
 pub use device::{DeviceInfo, DriverInfo};
 pub use error::{Code, Error, Result};
@@ -53,7 +55,7 @@ pub use flags::{Capabilities, Checks, DeviceFlags};
 pub use host_kernel::{HostKernel, Workgroup};
 pub use kernel::{Arg, Kernel, KernelInfo, LaunchDims, Module, Param};
 pub use memory::{DeviceMemory, DeviceSlice, Element, MemoryKind};
-pub use pinned::PinnedMemory;
+pub use pinned::{PinnedBuffers, PinnedMemory};
 pub use runtime::Runtime;
 pub use stream::{Priority, Stream, StreamInfo, StreamOptions};
 pub use stream_pool::{StreamPool, StreamPoolOptions, StreamPoolStats};

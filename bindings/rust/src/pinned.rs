@@ -59,6 +59,47 @@ impl<T: Element> PinnedMemory<T> {
     }
 }
 
+/// What [`Stream::submit_pinned`](crate::Stream::submit_pinned) takes: a [`PinnedMemory`], or a
+/// `Vec` or a tuple of up to four such things.
+pub trait PinnedBuffers: sealed::Owner + Send + 'static {}
+
+impl<B: sealed::Owner + Send + 'static> PinnedBuffers for B {}
+
+/// Sealed, because a type that listed a buffer which it does not own would let the host see it.
+pub(crate) mod sealed {
+    use crate::{Element, PinnedMemory, sys};
+
+    pub trait Owner {
+        /// Appends its buffers, in order.
+        fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>);
+    }
+
+    impl<T: Element> Owner for PinnedMemory<T> {
+        fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>) {
+            buffers.push(self.as_raw());
+        }
+    }
+
+    impl<B: Owner> Owner for Vec<B> {
+        fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>) {
+            self.iter().for_each(|each| each.list(buffers));
+        }
+    }
+
+    macro_rules! tuple {
+        ($($index:tt: $part:ident),*) => {
+            impl<$($part: Owner),*> Owner for ($($part,)*) {
+                fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>) {
+                    $(self.$index.list(buffers);)*
+                }
+            }
+        };
+    }
+    tuple!(0: A, 1: B);
+    tuple!(0: A, 1: B, 2: C);
+    tuple!(0: A, 1: B, 2: C, 3: D);
+}
+
 impl<T: Element> Deref for PinnedMemory<T> {
     type Target = [T];
 

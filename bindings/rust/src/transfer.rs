@@ -1,4 +1,4 @@
-//! Queued copies of host memory.
+//! Queued copies of host memory. A submission that binds pinned memory counts as one.
 //!
 //! A copy cannot borrow: `mem::forget` would end the borrow while the copy runs on. So it owns the
 //! host buffer, in a [`Loan`] that the runtime and the [`Transfer`] share. The buffer leaves the
@@ -18,8 +18,12 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use crate::call::count_of;
 use crate::closure::UserData;
-use crate::{Code, Completion, DeviceSlice, Element, Error, Event, PinnedMemory, Result, Stream};
+use crate::{
+    Code, CommandBuffer, Completion, DeviceSlice, Element, Error, Event, PinnedBuffers,
+    PinnedMemory, Result, Stream,
+};
 
 /// A boxed buffer. It is held by a raw pointer because moving a `Box` would invalidate the pointer
 /// that the runtime has to its contents.
@@ -49,7 +53,8 @@ impl<B: Send> Drop for Loan<B> {
     }
 }
 
-/// A queued copy, which holds its host buffer. [`wait`](Self::wait) or `.await` gives that back.
+/// A queued copy or submission, which holds its host buffer. [`wait`](Self::wait) or `.await` gives
+/// that back.
 ///
 /// Dropping or forgetting it neither waits nor cancels. If it is dropped, or the copy fails, the
 /// buffer is dropped once the runtime has finished with it.
@@ -117,6 +122,25 @@ impl Stream {
                 call!(self.runtime(), Stream_CopyToHost(raw, to, size, &from, &options()))?;
             }
         }
+        Ok(Transfer { loan, copied: self.record()?, completion: None })
+    }
+
+    /// As [`submit`](Self::submit), for commands with pinned slots. `pinned` is bound to those, in
+    /// order, and `others` to the rest. The transfer gives `pinned` back after the last command.
+    pub fn submit_pinned<B: PinnedBuffers>(
+        &self,
+        commands: &CommandBuffer,
+        pinned: B,
+        others: &[DeviceSlice<'_, u8>],
+    ) -> Result<Transfer<B>> {
+        let bindings = commands.in_slot_order(&pinned, others)?;
+        let (raw, commands) = (self.as_raw(), commands.as_raw());
+        let (count, slices) = (count_of(&bindings), bindings.as_ptr());
+        let (loan, _) = Loan::new(pinned);
+        let options = || self.op_options_keeping(UserData::new(loan.clone()));
+        // SAFETY: the loan keeps the host from the pinned memory until the submission is over, and
+        // no later submission reaches it.
+        unsafe { call!(self.runtime(), Stream_Submit(raw, commands, slices, count, &options())) }?;
         Ok(Transfer { loan, copied: self.record()?, completion: None })
     }
 }

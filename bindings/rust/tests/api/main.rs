@@ -1,6 +1,7 @@
 //! The crate as a client sees it, on the device that `SE_DEVICE` names. This is one program, since
 //! each further one costs a link.
 
+mod commands;
 mod executions;
 mod futures;
 mod kernels;

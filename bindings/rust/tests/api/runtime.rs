@@ -139,6 +139,6 @@ fn the_raw_layer_works_on_the_safe_layers_objects() -> Result<()> {
 const _: () = {
     const fn shared<T: Send + Sync + 'static>() {}
     shared::<(Runtime, Executor, Stream, Event, Timer, Allocator, Module, Kernel)>();
-    shared::<(StreamPool, Tracker, Execution, Completion, Error)>();
+    shared::<(StreamPool, Tracker, Execution, Completion, Error, CommandBuffer)>();
     shared::<(DeviceMemory<f32>, DeviceSlice<f32>, PinnedMemory<f32>, Transfer<Vec<f32>>, Arg)>();
 };
