@@ -1,5 +1,6 @@
 import gc
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -20,12 +21,19 @@ def failure_of(work):
     return raised.value
 
 
+def collect_until(condition):
+    """No wait covers a callback, or what it lets go of."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        gc.collect()
+
+
 def await_callbacks(stream):
     """Returns once nothing but streams and events keeps the exceptions of its submissions."""
     submissions = [each for each in gc.get_objects() if type(each).__name__ == "_Submissions"]
     failure_of(stream)
-    while any(each._unfinished for each in submissions):
-        threading.Event().wait(0.001)
+    collect_until(lambda: not any(each._unfinished for each in submissions))
     gc.collect()
 
 
@@ -153,8 +161,7 @@ def test_an_exception_lives_only_as_long_as_the_stream_that_it_failed(host, gate
     await_callbacks(failed)
     assert exception() is not None
     del failed
-    while exception() is not None:  # the callback's thread may not have let go yet
-        gc.collect()
+    collect_until(lambda: exception() is None)
 
 
 def test_what_was_recorded_lasts_until_the_last_submission_has_finished(host, add, gate):
