@@ -5,6 +5,13 @@ subdir('c_api')
 has_fuzzers = (cxx.get_id() == 'clang'
                and get_option('b_sanitize').contains('address'))
 
+# At level 3 the compiler's own inlining crowds out that of the hot paths, and
+# they are slower for it.
+optimization = get_option('optimization')
+if optimization == '3'
+  optimization = '2'
+endif
+
 exports_map = meson.current_source_dir() / 'exports.map'
 se_runtime_lib = shared_library('se_runtime',
   impl_sources, c_api_sources,
@@ -17,6 +24,7 @@ se_runtime_lib = shared_library('se_runtime',
   link_args: ['-Wl,--version-script=' + exports_map, '-Wl,-z,nodelete'],
   link_depends: 'exports.map',
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['optimization=' + optimization],
   version: meson.project_version(),
   soversion: '1',
   install: true,

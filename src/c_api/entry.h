@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "impl/base/handle_table.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/base/sized_struct.h"
 #include "impl/base/status.h"
@@ -16,9 +17,10 @@ namespace se::impl {
 
 // A handle to `status`, with `call` before its message. Never fails: without
 // memory it gives a status that needs none.
-SE_Status* ExportStatus(const char* call, const absl::Status& status) noexcept;
+SE_COLD SE_Status* ExportStatus(const char* call,
+                                const absl::Status& status) noexcept;
 // The same for a catch (...) block. Rethrows a forced unwind.
-SE_Status* ExportCaught(const char* call);
+SE_COLD SE_Status* ExportCaught(const char* call);
 
 // Gives the client a new handle to `object`. `out` must have been checked.
 template <typename T, typename CHandle>
@@ -52,6 +54,12 @@ SE_Status* Entry(Args... args) {
   }
 }
 
+// For the entries that programs call millions of times.
+template <CallName kName, auto kFunction, typename... Args>
+SE_FLATTEN SE_Status* FastEntry(Args... args) {
+  return Entry<kName, kFunction>(args...);
+}
+
 // Each of these fills its part of the table.
 void BindHandleApi(SE_ExecutorApiFn& api);
 void BindRuntimeApi(SE_ExecutorApiFn& api);
@@ -68,5 +76,6 @@ void BindCommandApi(SE_ExecutorApiFn& api);
 
 // Points the entry `name` of `api` at the function of the same name.
 #define SE_BIND(api, name) (api).name = &::se::impl::Entry<#name, name>
+#define SE_BIND_FAST(api, name) (api).name = &::se::impl::FastEntry<#name, name>
 
 #endif  // SE_C_API_ENTRY_H_

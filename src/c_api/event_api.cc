@@ -92,7 +92,7 @@ absl::Status Timer_Elapsed(SE_Timer* handle, uint64_t timeout_ns,
 
 void BindEventApi(SE_ExecutorApiFn& api) {
   SE_BIND(api, Event_Create);
-  SE_BIND(api, Stream_RecordEvent);
+  SE_BIND_FAST(api, Stream_RecordEvent);
   SE_BIND(api, Event_Query);
   SE_BIND(api, Event_Synchronize);
   SE_BIND(api, Stream_AddCallback);

@@ -39,10 +39,10 @@ absl::Status Allocator_Describe(SE_Allocator* handle, SE_AllocatorInfo* info) {
   return WriteOutput(allocator->pool().Info(), "SE_AllocatorInfo", info);
 }
 
-absl::Status AllocateInStreamOrder(SE_Allocator* allocator_handle,
-                                   SE_Stream* stream_handle,
-                                   AllocateRequest& request,
-                                   SE_DeviceMemoryBase* memory) {
+SE_APART absl::Status AllocateInStreamOrder(SE_Allocator* allocator_handle,
+                                            SE_Stream* stream_handle,
+                                            AllocateRequest& request,
+                                            SE_DeviceMemoryBase* memory) {
   SE_PIN_OR_RETURN(Stream, stream, stream_handle);
   request.order = stream->tail();
   return Allocator::Allocate(allocator_handle, request, memory);
@@ -235,7 +235,7 @@ absl::Status Memory_ImportDLPack(SE_Executor* handle, void* tensor,
 void BindMemoryApi(SE_ExecutorApiFn& api) {
   SE_BIND(api, Allocator_Create);
   SE_BIND(api, Allocator_Describe);
-  SE_BIND(api, Allocator_Allocate);
+  SE_BIND_FAST(api, Allocator_Allocate);
   SE_BIND(api, Allocator_GetStats);
   SE_BIND(api, Allocator_ResetPeak);
   SE_BIND(api, Allocator_SetLimit);
@@ -243,7 +243,7 @@ void BindMemoryApi(SE_ExecutorApiFn& api) {
   SE_BIND(api, Allocator_SetPressureHook);
   SE_BIND(api, Allocator_Check);
   SE_BIND(api, Allocator_Snapshot);
-  SE_BIND(api, Memory_Free);
+  SE_BIND_FAST(api, Memory_Free);
   SE_BIND(api, Memory_Describe);
   SE_BIND(api, Memory_Synchronize);
   SE_BIND(api, Memory_SetLabel);

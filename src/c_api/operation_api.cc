@@ -21,6 +21,16 @@ absl::Status Enqueue(SE_Stream* handle, const SE_OpOptions* options, Body body,
   return body(*stream, request);
 }
 
+// For an operation that has no buffers of its own.
+template <typename Body>
+absl::Status EnqueueLight(SE_Stream* handle, const SE_OpOptions* options,
+                          Body body, uint32_t known_flags = 0) {
+  if (options != nullptr) return Enqueue(handle, options, body, known_flags);
+  SE_PIN_OR_RETURN(Stream, stream, handle);
+  BareRequest request;
+  return body(*stream, request);
+}
+
 template <typename Payload>
 absl::Status Submit(Stream& stream, OpRequest& request,
                     const absl::StatusOr<Payload>& payload) {
@@ -88,7 +98,7 @@ absl::Status Stream_Launch(SE_Stream* handle, SE_Kernel* kernel_handle,
 absl::Status Stream_EnqueueHostFunction(SE_Stream* handle, SE_HostFn function,
                                         void* user_data,
                                         const SE_OpOptions* options) {
-  return Enqueue(handle, options, [&](Stream& stream, OpRequest& request) {
+  return EnqueueLight(handle, options, [=](Stream& stream, auto& request) {
     SE_RETURN_IF_ERROR(CheckNotNull(function, "function"));
     return stream.Submit(request, HostFunctionOp{function, user_data});
   });
@@ -96,11 +106,11 @@ absl::Status Stream_EnqueueHostFunction(SE_Stream* handle, SE_HostFn function,
 
 absl::Status Stream_WaitEvent(SE_Stream* handle, SE_Event* event_handle,
                               const SE_OpOptions* options) {
-  const auto wait = [&](Stream& stream, OpRequest& request) {
+  const auto wait = [=](Stream& stream, auto& request) {
     SE_PIN_OR_RETURN(Event, event, event_handle);
     return stream.Wait(request, event->record());
   };
-  return Enqueue(handle, options, wait, SE_OP_ORDER_ONLY);
+  return EnqueueLight(handle, options, wait, SE_OP_ORDER_ONLY);
 }
 
 absl::Status Stream_WaitStream(SE_Stream* handle, SE_Stream* other_handle,
@@ -117,14 +127,14 @@ absl::Status Stream_WaitStream(SE_Stream* handle, SE_Stream* other_handle,
 }  // namespace
 
 void BindOperationApi(SE_ExecutorApiFn& api) {
-  SE_BIND(api, Stream_Copy);
+  SE_BIND_FAST(api, Stream_Copy);
   SE_BIND(api, Stream_CopyFromHost);
   SE_BIND(api, Stream_CopyToHost);
   SE_BIND(api, Stream_EnqueueOnDeviceSendRecvLocal);
   SE_BIND(api, Stream_Fill);
   SE_BIND(api, Stream_Launch);
-  SE_BIND(api, Stream_EnqueueHostFunction);
-  SE_BIND(api, Stream_WaitEvent);
+  SE_BIND_FAST(api, Stream_EnqueueHostFunction);
+  SE_BIND_FAST(api, Stream_WaitEvent);
   SE_BIND(api, Stream_WaitStream);
 }
 

@@ -38,7 +38,7 @@ struct Inventory {
 using Strings = std::vector<std::string>;
 using BitName = std::pair<uint64_t, const char*>;
 
-constexpr std::array<BitName, 8> kCapabilities = {{
+constexpr std::array<BitName, 10> kCapabilities = {{
     {SE_CAN_NATIVE_QUEUES, "native_queues"},
     {SE_CAN_KERNELS, "kernels"},
     {SE_CAN_FILL, "fill"},

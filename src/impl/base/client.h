@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "impl/base/clock.h"
+#include "impl/base/hints.h"
 #include "impl/base/process.h"
 #include "impl/base/spin.h"
 #include "impl/base/status.h"
@@ -33,6 +34,8 @@ class Client {
     if (ABSL_PREDICT_FALSE(quiesced_.load())) return QuiescedError();
     return CatchAll(std::forward<Call>(call));
   }
+
+  bool has_quiesced() const { return quiesced_.load(); }
 
   // Run for a `call` that returns nothing, and whose fate is of no interest.
   template <typename Call>
@@ -85,8 +88,8 @@ class Client {
     const Visit* outer_;
   };
 
-  static uint32_t NextThreadNumber();
-  static absl::Status QuiescedError();
+  SE_COLD static uint32_t NextThreadNumber();
+  SE_COLD static absl::Status QuiescedError();
   uint32_t VisitsOnOtherThreads() const;
 
   std::atomic<bool> quiesced_{false};

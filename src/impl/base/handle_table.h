@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/base/slot_table.h"
 
@@ -59,7 +60,8 @@ class HandleTable {
     if (ABSL_PREDICT_FALSE((word & kCounts) == 0)) Get().Clear(slot, word);
   }
 
-  absl::Status Explain(Handle handle, HandleKind kind, const char* role) const;
+  SE_COLD absl::Status Explain(Handle handle, HandleKind kind,
+                               const char* role) const;
 
  private:
   // The top 30 bits of the word are those of the handle.
@@ -72,7 +74,7 @@ class HandleTable {
   static bool IsLive(uint64_t word, Handle handle) {
     return (word ^ handle.bits()) <= kCounts && (word & kClients) != 0;
   }
-  void Clear(Slot& slot, uint64_t word);
+  SE_APART void Clear(Slot& slot, uint64_t word);
 
   SlotTable<Slot> slots_;
 };

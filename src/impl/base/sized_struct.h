@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "absl/status/status.h"
+#include "impl/base/hints.h"
 #include "impl/base/status.h"
 
 namespace se::impl {
@@ -15,9 +16,9 @@ namespace se::impl {
 inline constexpr uint64_t kMaxStructSize = 65536;
 
 namespace sized_internal {
-absl::Status CheckSize(const void* caller, const char* type);
-absl::Status CheckTailIsZero(const void* caller, uint64_t known,
-                             const char* type);
+SE_APART absl::Status CheckSize(const void* caller, const char* type);
+SE_COLD absl::Status CheckTailIsZero(const void* caller, uint64_t known,
+                                     const char* type);
 }  // namespace sized_internal
 
 // The fields that both sides know; the rest are zero, as all are for null.
@@ -66,14 +67,14 @@ absl::Status WriteOutput(T ours, const char* type, T* theirs) {
 }
 
 // Refuses bits outside `known`; for a reserved field, that is 0.
-absl::Status UnknownFlags(uint64_t unknown, const char* field);
+SE_COLD absl::Status UnknownFlags(uint64_t unknown, const char* field);
 inline absl::Status CheckFlags(uint64_t flags, uint64_t known,
                                const char* field) {
   return (flags & ~known) == 0 ? absl::OkStatus()
                                : UnknownFlags(flags & ~known, field);
 }
 
-absl::Status NullArgument(const char* name);
+SE_COLD absl::Status NullArgument(const char* name);
 template <typename Pointer>
 absl::Status CheckNotNull(Pointer pointer, const char* name) {
   return pointer != nullptr ? absl::OkStatus() : NullArgument(name);

@@ -10,15 +10,16 @@
 
 #include "absl/status/statusor.h"
 #include "impl/base/handle.h"
+#include "impl/base/hints.h"
 #include "impl/base/process.h"
 #include "impl/base/spin.h"
 
 namespace se::impl {
 
 // Says why `handle`, passed as the argument `role`, found no object.
-absl::Status ExplainBadHandle(Handle handle, HandleKind expected,
-                              const char* role, bool inherited);
-absl::Status OutOfHandles();
+SE_COLD absl::Status ExplainBadHandle(Handle handle, HandleKind expected,
+                                      const char* role, bool inherited);
+SE_COLD absl::Status OutOfHandles();
 
 // What a SlotTable needs of its slots.
 struct SlotBase {
@@ -92,7 +93,7 @@ class SlotTable {
     std::atomic<uint32_t> count;
   };
 
-  bool Grow() {
+  SE_COLD bool Grow() {
     std::atomic<uint32_t>& used = AcrossForks<ChunksUsed>().count;
     if (used == kMaxChunks) return false;
     auto chunk = std::make_unique<Slot[]>(kChunkSize);

@@ -12,6 +12,7 @@
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "impl/base/clock.h"
+#include "impl/base/hints.h"
 #include "impl/base/process.h"
 
 namespace se::impl {
@@ -50,7 +51,7 @@ class ABSL_LOCKABLE SpinLock {
   }
 
  private:
-  void LockContended();
+  SE_APART void LockContended();
 
   std::atomic<bool> held_{false};
 };

@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "impl/base/hints.h"
 #include "se_c_api.h"
 
 #define SE_RETURN_IF_ERROR(expression)                           \
@@ -52,22 +53,23 @@ bool IfMemoryAllows(Call&& call) {
 }
 
 template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
+SE_COLD absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
 // None of the rest fails for lack of memory, so that a failure can always be
 // passed on. They leave words out instead.
 
-absl::Status OutOfHostMemory();
+SE_COLD absl::Status OutOfHostMemory();
 
 // Never empty for a failure.
 absl::string_view MessageOf(const absl::Status& status);
 ErrorDetails DetailsOf(const absl::Status& status);
-absl::Status WithDetails(absl::Status status, ErrorDetails details);
+SE_COLD absl::Status WithDetails(absl::Status status, ErrorDetails details);
 
 // "context: message", with the same code and details. OK stays OK.
-absl::Status Prefix(absl::string_view context, const absl::Status& status);
+SE_COLD absl::Status Prefix(absl::string_view context,
+                            const absl::Status& status);
 
 // The same, for a context that `describe` makes only if it is needed.
 template <typename Describe>
@@ -79,7 +81,7 @@ absl::Status Explain(absl::Status status, Describe describe) {
 
 // A failure with a code and a message from outside. A code that is not one
 // becomes UNKNOWN, and the message is made printable.
-absl::Status ForeignError(SE_Code code, absl::string_view message);
+SE_COLD absl::Status ForeignError(SE_Code code, absl::string_view message);
 
 // An SE_Error to lend to foreign code, with room for kCapacity bytes.
 template <size_t kCapacity = 1024>
@@ -94,20 +96,30 @@ class ErrorBuffer {
   // The status for the code that the callee returned. Of its flags, only
   // `allowed_flags` are kept.
   absl::Status ToStatus(SE_Code code, uint64_t allowed_flags = 0) {
-    if (ABSL_PREDICT_TRUE(code == SE_OK)) return absl::OkStatus();
+    return ABSL_PREDICT_TRUE(code == SE_OK) ? absl::OkStatus()
+                                            : Failure(code, allowed_flags);
+  }
+
+  // Empties it for another call.
+  void Clear() {
+    message_[0] = '\0';
+    error_.native_code = 0;
+  }
+
+ private:
+  SE_COLD absl::Status Failure(SE_Code code, uint64_t allowed_flags) {
     message_[kCapacity - 1] = '\0';
     return WithDetails(ForeignError(code, message_),
                        {error_.native_code, error_.flags & allowed_flags});
   }
 
- private:
   SE_Error error_{sizeof(SE_Error), message_, kCapacity, 0, 0};
   char message_[kCapacity];
 };
 
 // For a catch (...) block: the exception as a status. A forced unwind
 // (pthread_exit, cancellation) is rethrown, as swallowing one aborts.
-absl::Status CaughtStatus();
+SE_COLD absl::Status CaughtStatus();
 
 // Calls foreign code that returns an absl::Status, or throws after all.
 template <typename Call>

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "impl/base/hints.h"
 
 namespace se::impl {
 
@@ -24,7 +25,7 @@ std::string JsonString(absl::string_view bytes);
 std::string FormatNanoseconds(uint64_t nanoseconds);
 
 // A client's label or name, which may be null, checked against the limit.
-absl::StatusOr<absl::string_view> ReadLabel(const char* label);
+SE_APART absl::StatusOr<absl::string_view> ReadLabel(const char* label);
 
 }  // namespace se::impl
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "impl/base/hints.h"
 #include "impl/base/spin.h"
 #include "impl/base/stall_probe.h"
 #include "se_c_api.h"
@@ -51,7 +52,7 @@ class WorkerPool {
   absl::Status Start();
 
   // May be called under any lock.
-  void Post(Task& task);
+  SE_APART void Post(Task& task);
   // Takes a posted task back, unless a worker has it.
   bool Cancel(Task& task);
 
@@ -75,7 +76,7 @@ class WorkerPool {
   void SetStalled(Worker& worker, bool stalled);
   bool BeginSpinning();
   void EndSpinning();
-  void EnsureAttention();
+  SE_APART void EnsureAttention();
   absl::Status AddWorker();
   void Monitor();
   bool StaffOnce();
@@ -141,7 +142,7 @@ class alignas(kCacheLine) Worker {
   // it first gives the submitter a head start, in proportion to the work since
   // the last one, unless `is_urgent` holds.
   template <typename HasWork, typename IsUrgent>
-  bool Linger(HasWork has_work, IsUrgent is_urgent) {
+  SE_APART bool Linger(HasWork has_work, IsUrgent is_urgent) {
     constexpr uint64_t kPollsPerOperation = 8;
     constexpr uint64_t kLongestHeadStart = 512;
     if (has_successor()) return false;

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "se_c_api.h"
 
@@ -55,7 +56,7 @@ class Device : public RefCounted {
 
   bool lost() const { return lost_.load(std::memory_order_acquire); }
   // The error that lost the device, or OK.
-  absl::Status LossStatus() const;
+  SE_COLD absl::Status LossStatus() const;
   // `listener` is called once if the device is or gets lost, on the thread that
   // notices, under any locks: it may only post a task. It is not running when
   // RemoveLossListener returns.
@@ -144,7 +145,7 @@ class Device : public RefCounted {
   // Runs `call`, which returns an absl::Status, in the driver's gate, unless
   // the device is lost. `entry` is the name of what it calls.
   template <typename DriverCall>
-  absl::Status Guard(const char* entry, const DriverCall& call);
+  SE_APART absl::Status Guard(const char* entry, const DriverCall& call);
   // Each calls an entry with the device and `args`. They differ in what else
   // the entry takes and gives: an error; a new handle and an error; a native
   // handle; or nothing, since it takes something back.
@@ -159,8 +160,8 @@ class Device : public RefCounted {
   template <typename Function, typename... Args>
   void GiveBack(const char* entry, Function* function, Args... args);
 
-  absl::Status Failed(const char* entry, const absl::Status& cause);
-  absl::Status Lacks(const char* entry) const;
+  SE_COLD absl::Status Failed(const char* entry, const absl::Status& cause);
+  SE_COLD absl::Status Lacks(const char* entry) const;
   absl::Status GaveNull(const char* entry) const;
   absl::Status CheckFormat(absl::string_view format) const;
 

@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/base/attributes.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/handle_table.h"
 #include "impl/base/sized_struct.h"
@@ -66,7 +65,7 @@ bool IsValidAlignment(uint64_t alignment) {
   return alignment <= SE_MAX_ALIGNMENT && (alignment & (alignment - 1)) == 0;
 }
 
-ABSL_ATTRIBUTE_NOINLINE absl::Status BadAlignment(uint64_t alignment) {
+SE_COLD absl::Status BadAlignment(uint64_t alignment) {
   return absl::InvalidArgumentError(
       absl::StrCat("alignment ", alignment, " is not a power of two up to ",
                    SE_MAX_ALIGNMENT));

@@ -7,6 +7,7 @@
 #include "absl/strings/string_view.h"
 #include "impl/base/client.h"
 #include "impl/base/handle.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/driver/device.h"
 #include "impl/memory/memory_observer.h"
@@ -58,8 +59,8 @@ class Allocator : public RefCounted {
   // Keeps the destructor of options.user_data until the last region is gone.
   void Own(Destructor destructor);
 
-  absl::Status Allocate(const AllocateRequest& request,
-                        SE_DeviceMemoryBase* memory);
+  SE_APART absl::Status Allocate(const AllocateRequest& request,
+                                 SE_DeviceMemoryBase* memory);
   // The same through a client's handle. A hit in the thread's cache writes
   // nothing that threads share, not even the handle's count of calls.
   static absl::Status Allocate(SE_Allocator* handle,

@@ -189,11 +189,7 @@ void BlockHeap::Unlist(Block* block) {
   filled_rows_ &= ~(uint64_t{filled_bins_[row] == 0} << row);
 }
 
-void BlockHeap::ReserveNodes(int count) {
-  int spare = 0;
-  for (const Block* node = spare_nodes_; node != nullptr; node = node->after) {
-    if (++spare == count) return;
-  }
+void BlockHeap::AddNodes() {
   Block* chunk =
       node_chunks_.emplace_back(std::make_unique<Block[]>(kNodesPerChunk))
           .get();
@@ -203,12 +199,14 @@ void BlockHeap::ReserveNodes(int count) {
 Block* BlockHeap::NewNode() {
   Block* node = spare_nodes_;
   spare_nodes_ = node->after;
+  --spare_count_;
   return node;
 }
 
 void BlockHeap::DeleteNode(Block* block) {
   block->after = spare_nodes_;
   spare_nodes_ = block;
+  ++spare_count_;
 }
 
 }  // namespace se::impl

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "impl/base/hints.h"
 #include "impl/memory/extent.h"
 
 namespace se::impl {
@@ -102,12 +103,16 @@ class BlockHeap {
   void Unlist(Block* block);
 
   // So that running out of host memory never leaves a change half made.
-  void ReserveNodes(int count);
+  void ReserveNodes(size_t count) {
+    if (spare_count_ < count) AddNodes();
+  }
+  SE_COLD void AddNodes();
   Block* NewNode();
   void DeleteNode(Block* block);
 
   uint64_t filled_rows_ = 0;
   Block* spare_nodes_ = nullptr;
+  size_t spare_count_ = 0;
   std::array<uint64_t, kRows> filled_bins_{};
   std::array<Block*, kNoBin> bins_{};
   std::list<Region> regions_;

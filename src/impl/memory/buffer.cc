@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "absl/base/attributes.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -20,20 +19,20 @@ std::string DescribeRange(const SE_DeviceMemoryBase& slice) {
                          absl::uint128(slice.offset) + slice.size);
 }
 
-ABSL_ATTRIBUTE_NOINLINE absl::Status BadHandle(Handle handle,
-                                               const char* role) {
+SE_COLD absl::Status BadHandle(Handle handle, const char* role) {
   return Buffers().Explain(handle, HandleKind::kBuffer, role);
 }
 
-ABSL_ATTRIBUTE_NOINLINE absl::Status OutsideBuffer(
-    const char* role, const SE_DeviceMemoryBase& slice, const Buffer& buffer) {
+SE_COLD absl::Status OutsideBuffer(const char* role,
+                                   const SE_DeviceMemoryBase& slice,
+                                   const Buffer& buffer) {
   return absl::OutOfRangeError(
       absl::StrCat(role, " ", DescribeRange(slice), " is outside ",
                    DescribeBuffer(buffer.label(), buffer.size)));
 }
 
-ABSL_ATTRIBUTE_NOINLINE absl::Status NotWhole(const SE_DeviceMemoryBase& slice,
-                                              const Buffer& buffer) {
+SE_COLD absl::Status NotWhole(const SE_DeviceMemoryBase& slice,
+                              const Buffer& buffer) {
   return absl::InvalidArgumentError(
       absl::StrCat("memory ", DescribeRange(slice), " is not the whole of ",
                    DescribeBuffer(buffer.label(), buffer.size),
@@ -80,6 +79,8 @@ inline void Buffer::DropAndUnlock(uint64_t count) {
   owner->Retire(*this);
 }
 
+void Buffer::DropLastHold() { DropAndUnlock(kOneHold); }
+
 absl::Status Buffer::Release(Handle handle, const SE_DeviceMemoryBase* whole) {
   const char* role = whole != nullptr ? "memory" : "handle";
   Buffer* buffer = Buffers().Find(handle, HandleKind::kBuffer);
@@ -88,6 +89,7 @@ absl::Status Buffer::Release(Handle handle, const SE_DeviceMemoryBase* whole) {
         handle.kind() == HandleKind::kBuffer && Buffers().IsInherited(handle);
     return inherited ? absl::OkStatus() : BadHandle(handle, role);
   }
+  PrefetchForWriting(buffer);  // so that its two lines miss together
   std::unique_lock lock(buffer->lock_);
   if (ABSL_PREDICT_FALSE(!buffer->Answers(handle))) {
     return BadHandle(handle, role);
@@ -128,6 +130,10 @@ inline void Buffer::Stamp(Point point) {
       return;
     }
   }
+  AddUse(point);
+}
+
+void Buffer::AddUse(Point point) {
   // A buffer that outlives many streams must not collect a use for each.
   for (Point& use : uses_) {
     if (use.Reached()) {
@@ -192,7 +198,11 @@ void BufferRef::Stamp(Point point) const { buffer_->Stamp(point); }
 
 void BufferRef::Release() {
   buffer_->lock_.lock();
-  buffer_->DropAndUnlock(Buffer::kOneHold);
+  if (ABSL_PREDICT_FALSE(buffer_->counts_ == Buffer::kOneHold)) {
+    return buffer_->DropLastHold();
+  }
+  buffer_->counts_ -= Buffer::kOneHold;
+  buffer_->lock_.unlock();
 }
 
 absl::Status BufferRef::Synchronize(const Deadline& deadline) const {

@@ -12,6 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "impl/base/clock.h"
 #include "impl/base/handle.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/driver/device.h"
 #include "impl/sync/timeline.h"
@@ -79,7 +80,7 @@ class BufferRef {
   std::string label() const;
   uint64_t buffer_size() const;
   // `buffer "weights" (4100 bytes)`
-  std::string Describe() const;
+  SE_COLD std::string Describe() const;
 
   // Memory_SetLabel, Memory_Describe and Memory_Export.
   void SetLabel(absl::string_view label) const;
@@ -103,7 +104,7 @@ struct MemoryLease final : RefCounted {
 };
 
 // `buffer "weights" (4100 bytes)`
-std::string DescribeBuffer(absl::string_view label, uint64_t size);
+SE_COLD std::string DescribeBuffer(absl::string_view label, uint64_t size);
 
 // Handle_Retain and Handle_Release, for handles of HandleKind::kBuffer.
 absl::Status RetainBuffer(SE_Buffer* handle);

@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "impl/base/hints.h"
 #include "impl/base/process.h"
 #include "impl/base/ref.h"
 #include "impl/base/slot_table.h"
@@ -122,10 +123,12 @@ class alignas(kCacheLine) Buffer : public SlotBase {
     return handle_.load(std::memory_order_acquire) == handle.bits() &&
            clients() != 0;
   }
-  void StoreLabel(absl::string_view label);
+  SE_APART void StoreLabel(absl::string_view label);
   void Stamp(Point point);
+  SE_APART void AddUse(Point point);
   // Drops a count and unlocks; retires the buffer if that was the last.
   void DropAndUnlock(uint64_t count);
+  SE_APART void DropLastHold();
 
   std::atomic<uint64_t> handle_{0};
   SpinLock lock_;

@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "impl/base/hints.h"
 #include "impl/memory/extent.h"
 #include "impl/sync/reporter.h"
 
@@ -39,7 +40,7 @@ class Checker {
         reporter_(reporter) {}
 
   // Prepares a block that no work uses for a new buffer.
-  absl::Status Arm(const Layout& layout, absl::string_view label);
+  SE_APART absl::Status Arm(const Layout& layout, absl::string_view label);
   void Relabel(const Extent& extent, uint64_t block_begin,
                absl::string_view label);
   // The extent is about to go back to its source.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "impl/base/hints.h"
 #include "impl/memory/block_heap.h"
 #include "impl/memory/holes.h"
 #include "impl/memory/pending_blocks.h"
@@ -79,7 +80,7 @@ class Ledger {
   // --- Pending blocks ---
 
   const PendingBlocks& pending() const { return pending_; }
-  void Reclaim(size_t max_timelines = SIZE_MAX);
+  SE_APART void Reclaim(size_t max_timelines = SIZE_MAX);
   // A block whose work has finished, or null. It is pending until FreeChecked.
   Block* TakeUnchecked() {
     return unchecked_ == nullptr
@@ -159,8 +160,8 @@ class Ledger {
   uint64_t Room() const;
   bool WouldStrand(const Block& block, const Need& need) const;
   void ReturnToHeap(Block* block);
-  void Discard(Block* whole_region);
-  void DiscardPages(Block* block, uint64_t wanted);
+  SE_APART void Discard(Block* whole_region);
+  SE_APART void DiscardPages(Block* block, uint64_t wanted);
   void AddHole(Block* pages);
 
   Policy policy_;

@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
+#include "impl/base/hints.h"
 #include "impl/base/node_cache.h"
 #include "impl/memory/block_heap.h"
 #include "impl/sync/timeline.h"
@@ -27,21 +28,23 @@ class PendingBlocks {
   bool empty() const { return points_.empty(); }
 
   // `points` has at least one element, and at most one for each timeline.
-  void Add(Block* block, absl::Span<const Point> points);
+  SE_APART void Add(Block* block, absl::Span<const Point> points);
 
   // Hands over the blocks whose work is known to have finished. It looks at
   // `max_timelines` at most, and goes on from there the next time.
   void Reclaim(size_t max_timelines, absl::FunctionRef<void(Block*)> finished);
 
   // The best fit among the blocks that wait for `timeline` alone, or null.
-  Block* Find(Timeline* timeline, uint64_t size, uint64_t alignment) const;
+  SE_APART Block* Find(Timeline* timeline, uint64_t size,
+                       uint64_t alignment) const;
   // When Find fails: makes a block that fits out of such blocks and their free
   // neighbours, if it can, and adds the bytes that were free to `absorbed`.
-  Block* Merge(Timeline* timeline, uint64_t size, uint64_t alignment,
-               uint64_t& absorbed);
+  SE_APART Block* Merge(Timeline* timeline, uint64_t size, uint64_t alignment,
+                        uint64_t& absorbed);
   // Makes a used block out of one that Find or Merge gave. `pending` gets the
   // point for which it was waiting.
-  Block* Take(Block* block, uint64_t size, uint64_t alignment, Point& pending);
+  SE_APART Block* Take(Block* block, uint64_t size, uint64_t alignment,
+                       Point& pending);
 
   // For each timeline, the first and the last point that a block waits for.
   std::vector<Point> FirstPoints() const;

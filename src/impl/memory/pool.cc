@@ -91,8 +91,8 @@ void Pool::Close() {
   WatchPending();
 }
 
-absl::Status Pool::Allocate(const AllocateRequest& request,
-                            SE_DeviceMemoryBase* memory) {
+SE_FLATTEN absl::Status Pool::Allocate(const AllocateRequest& request,
+                                       SE_DeviceMemoryBase* memory) {
   if (ABSL_PREDICT_FALSE(device().lost())) return device().LossStatus();
   const Need need = NeedOf(request);
   Buffer* buffer = nullptr;
@@ -187,7 +187,7 @@ absl::Status Pool::Furnish(Buffer& buffer, const AllocateRequest& request,
       request.label);
 }
 
-void Pool::Retire(Buffer& buffer) {
+SE_FLATTEN void Pool::Retire(Buffer& buffer) {
   if (ThreadCache::Accepts(buffer)) {
     ThreadCache* cache = CacheOfThisThread();
     if (cache != nullptr && cache->Put(buffer)) return;
@@ -195,7 +195,7 @@ void Pool::Retire(Buffer& buffer) {
   RetireToLedger(buffer, /*published=*/true);
 }
 
-void Pool::RetireToLedger(Buffer& buffer, bool published) {
+SE_FLATTEN void Pool::RetireToLedger(Buffer& buffer, bool published) {
   if (uses_caches_) {
     // The usual case, which leaves nothing to do after the lock.
     const std::lock_guard lock(lock_);
@@ -204,7 +204,10 @@ void Pool::RetireToLedger(Buffer& buffer, bool published) {
                                           : FreeLocked(buffer);
     }
   }
+  RetireWithCare(buffer, published);
+}
 
+void Pool::RetireWithCare(Buffer& buffer, bool published) {
   // Once the lock is dropped, the slot and the last buffer may both be gone.
   const auto keep_alive = Ref<Pool>::Share(this);
   const bool finished = buffer.uses().empty();

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "impl/base/clock.h"
+#include "impl/base/hints.h"
 #include "impl/base/spin.h"
 #include "impl/memory/allocator.h"
 #include "impl/memory/buffer_slot.h"
@@ -43,8 +44,8 @@ class Pool final : public ReapedObject, public BufferOwner {
   void Close();
 
   // The alignment must be valid.
-  absl::Status Allocate(const AllocateRequest& request,
-                        SE_DeviceMemoryBase* memory);
+  SE_APART absl::Status Allocate(const AllocateRequest& request,
+                                 SE_DeviceMemoryBase* memory);
   void Retire(Buffer& buffer) override;
   void Relabel(const Buffer& buffer, absl::string_view label) override;
 
@@ -85,23 +86,24 @@ class Pool final : public ReapedObject, public BufferOwner {
   uint64_t FrontGuardSize(uint64_t alignment) const;
   absl::Status Furnish(Buffer& buffer, const AllocateRequest& request,
                        const Need& need, const Placement& placement);
-  void RetireToLedger(Buffer& buffer, bool published);
+  SE_APART void RetireToLedger(Buffer& buffer, bool published);
+  SE_APART void RetireWithCare(Buffer& buffer, bool published);
   BufferEvent EventOf(SE_Buffer* buffer, uint64_t size, absl::string_view label,
                       uint64_t bytes_in_use) const;
 
   // pool.cc, under the lock.
   Grant Count(const Placement& placement);
   void FreeLocked(Buffer& buffer);
-  void OpenCacheWith(Buffer& buffer);
-  void CloseCacheIfOpen(uint32_t index);
+  SE_APART void OpenCacheWith(Buffer& buffer);
+  SE_APART void CloseCacheIfOpen(uint32_t index);
   void CloseCaches();
   void ScheduleTidyIfDue();
   // Leaves to the reaper what there is no host memory for now.
-  void FallBehind();
+  SE_COLD void FallBehind();
 
   // pool_growth.cc: regions come and go.
-  absl::StatusOr<Grant> GrantUnderPressure(const Need& need,
-                                           const AllocateRequest& request);
+  SE_COLD absl::StatusOr<Grant> GrantUnderPressure(
+      const Need& need, const AllocateRequest& request);
   // RESOURCE_EXHAUSTED, with the immediate cause, if there is no room now.
   absl::StatusOr<Grant> PlaceOrGrow(const Need& need, Ledger::Outlook& outlook);
   absl::StatusOr<Grant> Grow(const Need& need, uint64_t size);

@@ -2,7 +2,6 @@
 #ifndef SE_IMPL_OP_OP_H_
 #define SE_IMPL_OP_OP_H_
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -173,7 +172,9 @@ class alignas(16) Op {
   }
   void ReleasePayload();
 
-  std::atomic<uint32_t> size_;  // the log's
+  // The log's, and reached atomically. A std::atomic would have each new
+  // segment zeroed.
+  uint32_t size_;
   uint32_t label_offset_;
   uint16_t label_size_;
   OpKind kind_;

@@ -25,6 +25,12 @@ bool Overlap(const Location& a, uint64_t a_size, const Location& b,
 
 namespace {
 
+SE_COLD absl::Status Overlapping(uint64_t size, const BufferRef& named) {
+  return Invalid("the source and the destination (", size,
+                 " bytes each) overlap in ", named.Describe(),
+                 "; copy through a second buffer");
+}
+
 // `named` is one of the two sides.
 absl::StatusOr<CopyOp> CheckedCopy(const Location& destination,
                                    uint64_t destination_size,
@@ -36,9 +42,7 @@ absl::StatusOr<CopyOp> CheckedCopy(const Location& destination,
                    "; slice the larger one");
   }
   if (Overlap(destination, source_size, source, source_size)) {
-    return Invalid("the source and the destination (", source_size,
-                   " bytes each) overlap in ", named.Describe(),
-                   "; copy through a second buffer");
+    return Overlapping(source_size, named);
   }
   return CopyOp{destination, source, source_size};
 }

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "impl/base/hints.h"
 #include "impl/op/op.h"
 #include "se_c_api.h"
 
@@ -23,6 +24,12 @@ struct HeldAccesses {
 // Compares where the bytes are, since two handles may stand for one memory.
 bool Overlap(const Location& a, uint64_t a_size, const Location& b,
              uint64_t b_size);
+
+// A request without options or buffers, which spares Submit all that they need.
+struct BareRequest {
+  static constexpr absl::string_view label = {};
+  static constexpr uint32_t flags = 0;
+};
 
 // What all kinds of operation have in common, on the way to a queue. It holds
 // the buffers, so that none can go between its check and its stamp. Dropping it
@@ -69,7 +76,7 @@ class OpRequest {
   bool takes_slots = false;
 
  private:
-  absl::Status Read(const SE_OpOptions& options, uint32_t known_flags);
+  SE_APART absl::Status Read(const SE_OpOptions& options, uint32_t known_flags);
   absl::Status Use(const SE_DeviceMemoryBase* slice, uint32_t access,
                    const char* role);
   absl::Status UseOn(const Device& device, const SE_DeviceMemoryBase* slice,

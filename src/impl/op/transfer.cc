@@ -41,7 +41,7 @@ DevicePlace Plus(DevicePlace place, uint64_t bytes) {
   return {place.memory, place.offset + bytes};
 }
 
-absl::Status Stage(const CopyOp& copy) {
+SE_APART absl::Status Stage(const CopyOp& copy) {
   std::vector<std::byte> staging(std::min(copy.size, kStagingBytes));
   for (uint64_t done = 0; done < copy.size; done += staging.size()) {
     const uint64_t size = std::min(copy.size - done, staging.size());
@@ -99,7 +99,7 @@ std::optional<uint32_t> NodeKindOf(const CopyOp& copy) {
   return std::nullopt;
 }
 
-absl::Status Transfer(const CopyOp& copy, SE_DriverQueue* queue) {
+SE_FLATTEN absl::Status Transfer(const CopyOp& copy, SE_DriverQueue* queue) {
   if (copy.size == 0) return absl::OkStatus();
   const Location& to = copy.destination;
   const Location& from = copy.source;

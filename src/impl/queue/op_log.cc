@@ -45,7 +45,8 @@ void OpLog::Trim() {
 
 std::unique_ptr<OpLog::Segment> OpLog::NewSegment(size_t capacity) {
   auto segment = std::make_unique<Segment>();
-  segment->records = std::make_unique<Op[]>(capacity / sizeof(Op));
+  segment->records =
+      std::make_unique_for_overwrite<Op[]>(capacity / sizeof(Op));
   segment->capacity = capacity;
   total_capacity_ += capacity;
   return segment;
@@ -82,7 +83,7 @@ void OpLog::AddSegment(size_t size) {
   Op* last_header = end_;
   newest_->next = std::move(segment);
   WriteInto(*newest_->next);
-  last_header->size_.store(kEndOfSegment, std::memory_order_release);
+  SizeOf(*last_header).store(kEndOfSegment, std::memory_order_release);
 }
 
 void OpLog::WriteInto(Segment& segment) {
@@ -90,7 +91,7 @@ void OpLog::WriteInto(Segment& segment) {
   segment.first_sequence = timeline_.submitted() + 1;
   end_ = segment.records.get();
   room_ = segment.capacity;
-  end_->size_.store(0, std::memory_order_relaxed);
+  SizeOf(*end_).store(0, std::memory_order_relaxed);
 }
 
 }  // namespace se::impl

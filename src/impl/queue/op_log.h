@@ -17,6 +17,7 @@
 #include <memory>
 
 #include "absl/base/optimization.h"
+#include "impl/base/hints.h"
 #include "impl/op/op.h"
 #include "impl/sync/timeline.h"
 
@@ -30,16 +31,20 @@ class OpLog {
     std::unique_ptr<Segment> next;
   };
 
+  static std::atomic_ref<uint32_t> SizeOf(Op& op) {
+    return std::atomic_ref(op.size_);
+  }
+
  public:
   class Cursor {
    public:
     // The operation at the cursor, or null if it is not yet published.
     Op* Peek() {
-      uint32_t size = at_->size_.load(std::memory_order_acquire);
+      uint32_t size = SizeOf(*at_).load(std::memory_order_acquire);
       while (ABSL_PREDICT_FALSE(size == kEndOfSegment)) {
         segment_ = segment_->next.get();
         at_ = segment_->records.get();
-        size = at_->size_.load(std::memory_order_acquire);
+        size = SizeOf(*at_).load(std::memory_order_acquire);
       }
       return size == 0 ? nullptr : at_;
     }
@@ -47,7 +52,7 @@ class OpLog {
     void Prefetch(size_t bytes) const { __builtin_prefetch(Ahead(at_, bytes)); }
     // Steps over what Peek gave.
     void Advance() {
-      at_ += at_->size_.load(std::memory_order_relaxed) / sizeof(Op);
+      at_ += SizeOf(*at_).load(std::memory_order_relaxed) / sizeof(Op);
       ++sequence_;
     }
 
@@ -81,8 +86,8 @@ class OpLog {
   void Publish(size_t size) {
     Op* op = std::exchange(end_, end_ + size / sizeof(Op));
     room_ -= size;
-    end_->size_.store(0, std::memory_order_relaxed);
-    op->size_.store(size, std::memory_order_release);
+    SizeOf(*end_).store(0, std::memory_order_relaxed);
+    SizeOf(*op).store(size, std::memory_order_release);
     // A reader has had these lines, and taking them back takes long.
     for (size_t line = 0; line < std::min(size, kWriteAhead);
          line += kCacheLine) {
@@ -91,7 +96,7 @@ class OpLog {
   }
 
   // Frees finished segments beyond what an ordinary burst needs.
-  void Trim();
+  SE_APART void Trim();
 
  private:
   static constexpr uint32_t kEndOfSegment = 1;
@@ -105,7 +110,7 @@ class OpLog {
   std::unique_ptr<Segment> NewSegment(size_t capacity);
   bool OldestIsFinished() const;
   std::unique_ptr<Segment> TakeOldest();
-  void AddSegment(size_t size);
+  SE_APART void AddSegment(size_t size);
   void WriteInto(Segment& segment);
 
   const Timeline& timeline_;

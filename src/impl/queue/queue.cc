@@ -50,14 +50,15 @@ void Queue::set_observer(Ref<Observer> observer) {
   std::swap(options_.observer, observer);
 }
 
-absl::Status Queue::WaitForRoom(std::unique_lock<SpinLock>& lock) {
+absl::Status Queue::WaitForRoom() {
   const uint64_t bound = std::min(options_.max_pending, UINT64_MAX / 2);
   const Deadline deadline(options_.enqueue_timeout_ns);
   for (;;) {
     room_until_ = timeline_->completed() + bound;
     if (timeline_->submitted() < room_until_) return absl::OkStatus();
     const Point room{timeline_.get(), timeline_->submitted() + 1 - bound};
-    lock.unlock();
+    lock_.unlock();
+    const absl::Cleanup relock = [this] { lock_.lock(); };
     const absl::Status status = WaitUntilReached(room, deadline);
     if (!status.ok()) {
       const std::string full =
@@ -68,27 +69,31 @@ absl::Status Queue::WaitForRoom(std::unique_lock<SpinLock>& lock) {
                  : absl::ResourceExhaustedError(
                        absl::StrCat(full, ": ", status.message()));
     }
-    lock.lock();
   }
 }
 
 // Some buffers already wait for this point, so something has to reach it.
-absl::Status Queue::Withdraw(Op& op, std::unique_lock<SpinLock>& lock) {
+absl::Status Queue::Withdraw(Op& op) {
   const uint64_t sequence = timeline_->submitted() + 1;
   op.Init(MarkerOp{}, 0, {}, "");
-  if (observer() != nullptr) TellSubmit(op, sequence, OpRequest());
-  Publish(sequence, Op::SizeFor<MarkerOp>(0, false, 0), lock);
+  if (observer() != nullptr) TellSubmit(op, sequence, nullptr);
+  PublishAndUnlock(sequence, Op::SizeFor<MarkerOp>(0, false, 0));
   return OutOfHostMemory();
 }
 
-void Queue::TellSubmit(Op& op, uint64_t sequence, const OpRequest& request) {
+void Queue::TellSubmit(Op& op, uint64_t sequence, const OpRequest* request) {
   IgnoreFailure([&] {
     const OpView view = op.View(identity_, sequence);
-    observer()->OnSubmit(view, request.accesses);
-    if (request.held != nullptr) {
-      observer()->OnHeldAccesses(view, request.held->ranges);
+    if (request == nullptr) return observer()->OnSubmit(view, {});
+    observer()->OnSubmit(view, request->accesses);
+    if (request->held != nullptr) {
+      observer()->OnHeldAccesses(view, request->held->ranges);
     }
   });
+}
+
+void Queue::TellSubmitted(Observer& watcher) {
+  IgnoreFailure([&watcher] { watcher.AfterSubmit(); });
 }
 
 void Queue::TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
@@ -214,18 +219,22 @@ void Queue::Inherit(Op& wait, uint64_t sequence) {
   timeline_->MarkFailedAt(sequence);
 }
 
-void Queue::RunHere(Op& op, Worker& worker) {
+SE_FLATTEN void Queue::RunHere(Op& op, Worker& worker) {
   try {
     const absl::Status status = CatchAll([&] { return Execute(op, worker); });
     if (ABSL_PREDICT_FALSE(!status.ok()))
       FailAt(op, cursor_.sequence(), status);
   } catch (...) {
-    // The next owner finds the queue failed, and finishes this as skipped.
-    FailAt(op, cursor_.sequence(),
-           ForeignError(SE_CANCELLED, "it ended its thread"));
-    pool().Post(*this);
+    Abandon();
     throw;
   }
+}
+
+// The next owner finds the queue failed, and finishes the operation as skipped.
+void Queue::Abandon() {
+  FailAt(*cursor_.Peek(), cursor_.sequence(),
+         ForeignError(SE_CANCELLED, "it ended its thread"));
+  pool().Post(*this);
 }
 
 inline absl::Status Queue::CallHost(const HostFunctionOp& call, Client& client,

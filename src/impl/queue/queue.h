@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "impl/base/client.h"
 #include "impl/base/clock.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/base/spin.h"
 #include "impl/base/worker_pool.h"
@@ -66,10 +67,9 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   // Stamps the buffers, tells the observer and queues the operation. `tail`
   // writes its `size` further bytes. The request's destructor is taken only on
   // success. `*point`, unless null, gets the operation's.
-  template <typename Payload, typename Tail = NoTail>
-  absl::Status Submit(OpRequest& request, Payload payload,
-                      Point* point = nullptr, Bound bound = Bound::kObey,
-                      const Tail& tail = {});
+  template <typename Request, typename Payload, typename Tail = NoTail>
+  absl::Status Submit(Request& request, Payload payload, Point* point = nullptr,
+                      Bound bound = Bound::kObey, const Tail& tail = {});
 
   // Fails the queue, and ends a wait that it is in.
   void Abort(const absl::Status& status);
@@ -100,6 +100,7 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   Queue(QueueOptions options, bool polled);
 
   WorkerPool& pool() const { return options_.pool; }
+  Client& client() const { return options_.client; }
   bool wants_times() const { return wants_times_; }
 
   // The calling thread has become the owner. Nothing that an owner does may
@@ -111,7 +112,7 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   // The rest is for the owner.
 
   // Fails if there is more to do. On success the queue may be gone.
-  bool TryDeactivate();
+  SE_APART bool TryDeactivate();
   // Gives the queue to `point`'s timeline, which posts it when that is reached.
   // Fails if it is reached, or this queue has failed.
   bool TryHoldFor(Point point, bool gives_up = false);
@@ -130,8 +131,10 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   }
   // Does the operation at the cursor on this thread; a wait must be over. If
   // client code ends the thread, the queue fails and is posted again.
-  void RunHere(Op& op, Worker& worker);
-  void FailAt(Op& op, uint64_t sequence, const absl::Status& status);
+  SE_APART void RunHere(Op& op, Worker& worker);
+  // For one who has caught a forced unwind out of the operation at the cursor.
+  SE_COLD void Abandon();
+  SE_COLD void FailAt(Op& op, uint64_t sequence, const absl::Status& status);
   // Passes on the failure of a wait that is over.
   void Inherit(Op& wait, uint64_t sequence);
   // Tells the observer, and releases what the operation holds.
@@ -150,31 +153,41 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   void Destroy() final { Reaper::Get().Post(teardown_); }
   void Delete() { RefCounted::Destroy(); }
   void OnReached() final;
-  absl::Status WaitForRoom(std::unique_lock<SpinLock>& lock);
-  // Both unlock.
-  void Publish(uint64_t sequence, size_t size,
-               std::unique_lock<SpinLock>& lock) {
+  // These need the lock, which WaitForRoom drops for a while, and the last two
+  // for good. Stamp gives false if the host is out of memory.
+  SE_COLD absl::Status WaitForRoom();
+  static bool Stamp(const OpRequest& request, Point at) {
+    return IfMemoryAllows([&] {
+      for (const BufferAccess& access : request.accesses)
+        access.buffer.Stamp(at);
+      if (request.held == nullptr) return;
+      for (const BufferRef* buffer : request.held->buffers) buffer->Stamp(at);
+    });
+  }
+  SE_APART void TellSubmit(Op& op, uint64_t sequence, const OpRequest* request);
+  SE_COLD absl::Status Withdraw(Op& op);
+  void PublishAndUnlock(uint64_t sequence, size_t size) {
     timeline_->set_submitted(sequence);
     log_.Publish(size);
     const bool activate = !std::exchange(active_, true);
-    lock.unlock();
+    lock_.unlock();
     if (activate) {
       AddRef();
       OnActivated();
     }
   }
-  absl::Status Withdraw(Op& op, std::unique_lock<SpinLock>& lock);
-  void TellSubmit(Op& op, uint64_t sequence, const OpRequest& request);
-  void TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
-                  uint64_t end_ns);
+
+  SE_APART static void TellSubmitted(Observer& watcher);
+  SE_APART void TellFinish(Op& op, uint64_t sequence, bool ran,
+                           uint64_t start_ns, uint64_t end_ns);
   absl::Status Execute(Op& op, Worker& worker);
   absl::Status CallHost(const HostFunctionOp& call, Client& client,
                         Worker& worker);
-  absl::Status LaunchHere(Kernel& kernel, const SE_LaunchDims& dims,
-                          absl::Span<const SE_DriverArg> args);
-  absl::Status Replay(const CommandsOp& op, Worker& worker);
-  void NoteLoss();
-  Point MarkForeignWork();
+  SE_APART absl::Status LaunchHere(Kernel& kernel, const SE_LaunchDims& dims,
+                                   absl::Span<const SE_DriverArg> args);
+  SE_APART absl::Status Replay(const CommandsOp& op, Worker& worker);
+  SE_COLD void NoteLoss();
+  SE_COLD Point MarkForeignWork();
 
   QueueOptions options_;
   bool wants_times_ = false;
@@ -197,38 +210,42 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   uint64_t held_at_ = 0;
 };
 
-template <typename Payload, typename Tail>
-absl::Status Queue::Submit(OpRequest& request, Payload payload, Point* point,
+template <typename Request, typename Payload, typename Tail>
+absl::Status Queue::Submit(Request& request, Payload payload, Point* point,
                            Bound bound, const Tail& tail) {
-  const size_t size = Op::SizeFor<Payload>(
-      tail.size, static_cast<bool>(request.destructor), request.label.size());
+  constexpr bool kBare = std::is_same_v<Request, BareRequest>;
+  size_t size = Op::SizeFor<Payload>(tail.size, false, 0);
+  if constexpr (!kBare) {
+    size = Op::SizeFor<Payload>(
+        tail.size, static_cast<bool>(request.destructor), request.label.size());
+  }
   std::unique_lock lock(lock_);
   if (ABSL_PREDICT_FALSE(timeline_->submitted() >= room_until_) &&
       bound == Bound::kObey) {
-    SE_RETURN_IF_ERROR(WaitForRoom(lock));
+    SE_RETURN_IF_ERROR(WaitForRoom());
   }
   const Point at{timeline_.get(), timeline_->submitted() + 1};
   Op& op = log_.Reserve(size);
-  const bool stamped = IfMemoryAllows([&] {
-    for (const BufferAccess& access : request.accesses) access.buffer.Stamp(at);
-    if constexpr (std::is_same_v<Payload, CommandsOp>) {
-      for (const BufferRef* buffer : request.held->buffers) buffer->Stamp(at);
-    }
-  });
-  if (ABSL_PREDICT_FALSE(!stamped)) return Withdraw(op, lock);
-  tail(op.Init(std::move(payload), tail.size,
-               std::move(request.destructor).Accept(options_.client),
-               request.label),
-       op.tail<Payload>());
   Observer* const watcher = observer();
-  if (ABSL_PREDICT_FALSE(watcher != nullptr)) {
-    TellSubmit(op, at.sequence, request);
+  if constexpr (kBare) {
+    op.Init(std::move(payload), 0, {}, {});
+    if (ABSL_PREDICT_FALSE(watcher != nullptr))
+      TellSubmit(op, at.sequence, nullptr);
+  } else {
+    if (ABSL_PREDICT_FALSE(!Stamp(request, at))) {
+      lock.release();
+      return Withdraw(op);
+    }
+    tail(op.Init(std::move(payload), tail.size,
+                 std::move(request.destructor).Accept(options_.client),
+                 request.label),
+         op.tail<Payload>());
+    if (ABSL_PREDICT_FALSE(watcher != nullptr))
+      TellSubmit(op, at.sequence, &request);
   }
-  Publish(at.sequence, size, lock);
-  if (ABSL_PREDICT_FALSE(watcher != nullptr) &&
-      (!request.accesses.empty() || request.held != nullptr)) {
-    IgnoreFailure([watcher] { watcher->AfterSubmit(); });
-  }
+  lock.release();
+  PublishAndUnlock(at.sequence, size);
+  if (!kBare && ABSL_PREDICT_FALSE(watcher != nullptr)) TellSubmitted(*watcher);
   if (point != nullptr) *point = at;
   return absl::OkStatus();
 }

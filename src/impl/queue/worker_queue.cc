@@ -1,5 +1,7 @@
 #include "impl/queue/worker_queue.h"
 
+#include "impl/sync/wait.h"
+
 namespace se::impl {
 namespace {
 
@@ -24,12 +26,12 @@ uint32_t CostOf(Op& op) {
 
 }  // namespace
 
-void WorkerQueue::Run(Worker& worker) {
-  uint32_t batch = 0;  // operations since the log was last empty
+SE_FLATTEN void WorkerQueue::Run(Worker& worker) {
+  batch_ = 0;
   for (uint64_t spent = 0;;) {
-    Op* op = Next(batch);
+    Op* op = Next();
     if (op == nullptr) {
-      batch = 0;
+      batch_ = 0;
       batch_end_ = 0;
       if (AwaitMore(worker)) continue;
       OweReference(nullptr);
@@ -48,39 +50,87 @@ void WorkerQueue::Run(Worker& worker) {
       if (TryHoldFor(wait)) return;
       continue;
     }
-    spent += CostOf(*op);
-    ++batch;
-    worker.CountOperation();
-    RunAndFinish(*op, skip, worker);
+    if (op->kind() == OpKind::kHostFunction && !skip && observer() == nullptr) {
+      spent += RunHostFunctions(*op, worker);
+    } else {
+      spent += CostOf(*op);
+      RunAndFinish(*op, skip, worker);
+    }
   }
 }
 
 void WorkerQueue::RunAndFinish(Op& op, bool skip, Worker& worker) {
-  const uint64_t sequence = cursor().sequence();
   const uint64_t start_ns = wants_times() ? NowNs() : 0;
   if (ABSL_PREDICT_FALSE(skip)) {
-    timeline().MarkFailedAt(sequence);
+    timeline().MarkFailedAt(cursor().sequence());
+  } else if (op.kind() == OpKind::kWait) {
+    Inherit(op, cursor().sequence());
   } else {
     RunHere(op, worker);
   }
   if (op.kind() == OpKind::kWait) {
     OweReference(op.As<WaitOp>().record.held.TakeTimeline());
   }
-  Finish(op, sequence, !skip, start_ns, wants_times() ? NowNs() : 0);
+  FinishAndAdvance(op, !skip, start_ns, worker);
+}
+
+// Entering client code costs more than an empty function does, so those that
+// follow one another share one entry. Gives how many ran, a turn's worth at
+// most.
+uint32_t WorkerQueue::RunHostFunctions(Op& first, Worker& worker) {
+  uint32_t count = 0;
+  const auto run = [&] {
+    const OwnWorkScope own({{&timeline(), 0}, /*holds_stream=*/true});
+    ErrorBuffer<> error;
+    for (Op* op = &first;; error.Clear()) {
+      const auto& call = op->As<HostFunctionOp>();
+      own.MoveTo(cursor().sequence());
+      {
+        const auto may_stall = worker.MayStall();
+        SE_RETURN_IF_ERROR(
+            error.ToStatus(call.function(call.user_data, error.get())));
+      }
+      FinishAndAdvance(*op, true, 0, worker);
+      if (++count == kTurn || worker.has_successor()) return absl::OkStatus();
+      op = Next();
+      if (op == nullptr || op->kind() != OpKind::kHostFunction || HasFailed() ||
+          observer() != nullptr || client().has_quiesced()) {
+        return absl::OkStatus();
+      }
+    }
+  };
+  try {
+    const absl::Status status = client().Run(run);
+    if (ABSL_PREDICT_TRUE(status.ok())) return count;
+    FailAt(*cursor().Peek(), cursor().sequence(), status);
+  } catch (...) {
+    Abandon();
+    throw;
+  }
+  FinishAndAdvance(*cursor().Peek(), true, 0, worker);
+  return count + 1;
+}
+
+void WorkerQueue::FinishAndAdvance(Op& op, bool ran, uint64_t start_ns,
+                                   Worker& worker) {
+  const uint64_t sequence = cursor().sequence();
+  Finish(op, sequence, ran, start_ns, wants_times() ? NowNs() : 0);
   cursor().Advance();
+  ++batch_;
+  worker.CountOperation();
   const Worker::HandOffScope hand_off(worker);
   timeline().Advance(sequence);
 }
 
 // In a long run of operations, stops where the log ended when the run began,
 // and so stays off the lines that the submitter is writing.
-Op* WorkerQueue::Next(uint32_t batch) {
+Op* WorkerQueue::Next() {
   constexpr uint32_t kLongBatch = 4;
   constexpr uint64_t kReadAheadOps = 16;
   constexpr size_t kReadAheadBytes = 512;
   const uint64_t sequence = cursor().sequence();
   if (batch_end_ == 0) {
-    if (batch == kLongBatch) batch_end_ = timeline().submitted();
+    if (batch_ == kLongBatch) batch_end_ = timeline().submitted();
   } else if (sequence > batch_end_) {
     return nullptr;
   } else if (batch_end_ - sequence > kReadAheadOps) {

@@ -152,12 +152,6 @@ absl::Status Stream::Status() {
   return queue_->timeline().status();
 }
 
-absl::Status Stream::Wait(OpRequest& request, Record record) {
-  const Point point = record.held.point();
-  const bool order_only = (request.flags & SE_OP_ORDER_ONLY) != 0;
-  return queue_->Submit(request, WaitOp{std::move(record), point, order_only});
-}
-
 absl::Status Stream::Launch(OpRequest& request, Kernel& kernel,
                             const SE_LaunchDims& dims,
                             absl::Span<const SE_KernelArg> args) {

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "impl/base/handle.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/commands/command_buffer.h"
 #include "impl/op/observer.h"
@@ -58,8 +59,8 @@ class Stream final : public RefCounted {
   }
 
   // For a copy, a fill or a host function.
-  template <typename Payload>
-  absl::Status Submit(OpRequest& request, const Payload& payload) {
+  template <typename Request, typename Payload>
+  absl::Status Submit(Request& request, const Payload& payload) {
     // What runs on the host learns of foreign work only through a marker.
     if (ABSL_PREDICT_FALSE(queue_->has_foreign_work()) &&
         !CanQueue(payload, queue_->device())) {
@@ -73,7 +74,13 @@ class Stream final : public RefCounted {
   // The failure so far.
   absl::Status Status();
 
-  absl::Status Wait(OpRequest& request, Record record);
+  template <typename Request>
+  absl::Status Wait(Request& request, Record record) {
+    const Point point = record.held.point();
+    const bool order_only = (request.flags & SE_OP_ORDER_ONLY) != 0;
+    return queue_->Submit(request,
+                          WaitOp{std::move(record), point, order_only});
+  }
   absl::Status Launch(OpRequest& request, Kernel& kernel,
                       const SE_LaunchDims& dims,
                       absl::Span<const SE_KernelArg> args);
@@ -91,7 +98,7 @@ class Stream final : public RefCounted {
                              Stretch& stretch,
                              const CommandBuffer::Bindings& bindings,
                              Queue::Bound bound);
-  Point MarkNatively(Ref<Marker>* marker);
+  SE_APART Point MarkNatively(Ref<Marker>* marker);
   template <typename Poll>
   auto PollEnd(Poll poll);
 

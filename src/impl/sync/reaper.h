@@ -13,6 +13,7 @@
 #include "absl/types/span.h"
 #include "impl/base/client.h"
 #include "impl/base/clock.h"
+#include "impl/base/hints.h"
 #include "impl/base/recycled.h"
 #include "impl/base/ref.h"
 #include "impl/sync/timeline.h"
@@ -44,7 +45,7 @@ class Reaper {
 
   // Chores run one at a time, in the order of posting, and may be posted under
   // any lock. One may be posted again as soon as its function has begun.
-  void Post(Chore& chore);
+  SE_APART void Post(Chore& chore);
   // Does the chore on this thread, or posts it if that runs out of memory.
   void DoOrPost(Chore& chore);
   // Posts `job` once all `points` are reached. Allocates. Hold no lock.
@@ -144,8 +145,8 @@ class Destructor {
     Chore chore = ChoreFor<&Call::RunAndDelete>(this);
   };
 
-  static Call* NewCall(SE_DestructorFn function, void* data);
-  void Run();
+  SE_APART static Call* NewCall(SE_DestructorFn function, void* data);
+  SE_APART void Run();
 
   Call* call_ = nullptr;
 };

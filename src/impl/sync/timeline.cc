@@ -67,7 +67,8 @@ void Timeline::DetachSource() {
   source_ = nullptr;
 }
 
-bool Timeline::AddWaiter(uint64_t sequence, Waiter& waiter, bool gives_up) {
+SE_FLATTEN bool Timeline::AddWaiter(uint64_t sequence, Waiter& waiter,
+                                    bool gives_up) {
   Ref<Source> to_watch;
   {
     const std::lock_guard lock(lock_);
@@ -115,7 +116,7 @@ void Timeline::Unlist(Waiter& waiter) {
                  std::memory_order_relaxed);
 }
 
-void Timeline::FireWaiters() {
+SE_FLATTEN void Timeline::FireWaiters() {
   while (completed() >= wake_at_.load()) {
     std::unique_lock lock(lock_);
     Waiter* waiter = first_waiter_;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/base/spin.h"
 
@@ -96,14 +97,15 @@ class Timeline final : public RefCounted {
   // Returns false, and keeps nothing, if `sequence` is already reached. It
   // never fires a waiter itself. For a waiter that `gives_up`, an interrupted
   // timeline counts as reached.
-  bool AddWaiter(uint64_t sequence, Waiter& waiter, bool gives_up = false);
+  SE_APART bool AddWaiter(uint64_t sequence, Waiter& waiter,
+                          bool gives_up = false);
   // Returns false if OnReached has been called or is about to be.
   bool RemoveWaiter(Waiter& waiter);
 
   // Whether later work is to be skipped.
   bool failed() const { return failed_.load(std::memory_order_acquire); }
   // The first failure, or OK.
-  absl::Status status() const;
+  SE_COLD absl::Status status() const;
   // The outcome of the work up to `sequence`, which must be reached.
   absl::Status StatusAt(uint64_t sequence) const {
     return sequence < failed_at_.load(std::memory_order_acquire)
@@ -142,7 +144,7 @@ class Timeline final : public RefCounted {
   void set_observer(Ref<SyncObserver> observer);
   void DetachSource();
   // Keeps the first failure only, and says whether this was it.
-  bool Fail(absl::Status status);
+  SE_COLD bool Fail(absl::Status status);
   // Operation `sequence` failed or was skipped. Comes before its Advance.
   void MarkFailedAt(uint64_t sequence);
   // Fires the waiters that give up, so hold no lock.
@@ -155,7 +157,7 @@ class Timeline final : public RefCounted {
   }
   // Advance in two steps, for a source that orders its progress with a lock.
   void set_completed(uint64_t sequence) { completed_.store(sequence); }
-  void FireWaiters();
+  SE_APART void FireWaiters();
 
   // Returns once the waiters of all reached points have been told, by whichever
   // thread.
@@ -165,9 +167,9 @@ class Timeline final : public RefCounted {
   struct Spares;
   static constexpr uint64_t kNever = UINT64_MAX;
 
-  void Destroy() override;
+  SE_COLD void Destroy() override;
   void Unlist(Waiter& waiter);
-  void TellObserver(uint64_t sequence);
+  SE_COLD void TellObserver(uint64_t sequence);
 
   // Each of the hot words has its own line, as each has its own writer.
   alignas(kCacheLine) std::atomic<uint64_t> submitted_{0};

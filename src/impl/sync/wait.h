@@ -51,6 +51,8 @@ class OwnWorkScope {
   OwnWorkScope& operator=(const OwnWorkScope&) = delete;
   ~OwnWorkScope() { current_ = {}; }
 
+  void MoveTo(uint64_t sequence) const { current_.point.sequence = sequence; }
+
  private:
   OwnWork& current_;
 };
