@@ -127,7 +127,7 @@ TEST_F(CudaTest, WorkOnOneStreamRecordsAndQueriesNoEventPerOperation) {
       SE_ASSERT_OK(api.Memory_Free(&scratch));
     }
     EXPECT_EQ(Calls("cuLaunchKernel"), kRounds);
-    EXPECT_EQ(Calls("cuMemAlloc_v2"), 1);
+    EXPECT_EQ(Calls("cuMemAlloc_v2") + Calls("cuMemCreate"), 1);
     EXPECT_EQ(Calls("cuEventRecord"), 0);
     EXPECT_EQ(Calls("cuEventQuery"), 0);
     EXPECT_EQ(Calls("cuStreamSynchronize"), 0);

@@ -171,4 +171,4 @@ def test_the_check_runs_on_the_double_and_fails_a_sanitizer_that_finds_nothing(p
     }, report
     assert result.returncode == 1
     assert "REHEARSAL" in report
-    assert len(re.findall(r"(met|missed)$", report, re.MULTILINE)) == 5
+    assert len(re.findall(r"(met|missed)$", report, re.MULTILINE)) == 6

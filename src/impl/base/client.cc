@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "impl/base/process.h"
 #include "impl/base/text.h"
 #include "impl/base/thread.h"
 

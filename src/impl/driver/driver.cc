@@ -7,6 +7,7 @@
 #include "impl/base/intern.h"
 #include "impl/base/log.h"
 #include "impl/base/parallel_for.h"
+#include "impl/base/process.h"
 #include "impl/base/settings.h"
 #include "impl/base/status.h"
 #include "impl/base/text.h"

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "impl/base/handle_table.h"
+#include "impl/base/process.h"
 #include "impl/base/sized_struct.h"
 #include "impl/base/status.h"
 #include "impl/base/text.h"

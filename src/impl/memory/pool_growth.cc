@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "impl/base/process.h"
 #include "impl/base/status.h"
 #include "impl/base/thread.h"
 #include "impl/memory/pool.h"

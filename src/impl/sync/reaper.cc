@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "impl/base/process.h"
 #include "impl/base/text.h"
 #include "impl/base/thread.h"
 
