@@ -1,5 +1,8 @@
 // Command buffers: what conformance does not cover, as it needs a known driver
 // or concerns the observers.
+#include <latch>
+#include <thread>
+
 #include "fixture.h"
 
 namespace se::test {
@@ -184,6 +187,52 @@ TEST_P(CommandBufferTest, ASubmissionRacesOnlyOnTheBytesThatItTouches) {
   EXPECT_EQ(races(2560), 1U);
 }
 
+TEST_P(CommandBufferTest, BindingsThatMakeCommandsConflictAreReportedOnce) {
+  auto options = Sized<SE_CommandOptions>();
+  options.flags = SE_COMMAND_INDEPENDENT;
+  SE_ASSERT_OK(RecordFill(Slot(64)));
+  SE_ASSERT_OK(RecordFill(Slot(64), &options));
+  const auto races = [&](uint64_t offset) {
+    SE_EXPECT_OK(Submit({Slice(x_, 0, 64), Slice(x_, offset, 64)}));
+    return TakeFindings().size();
+  };
+  EXPECT_EQ(races(64), 0U);
+  EXPECT_EQ(races(32), 1U);
+  EXPECT_EQ(races(32), 0U);
+}
+
+TEST_P(CommandBufferTest, SubmissionsOfTwoThreadsDoNotInterleave) {
+  constexpr int kSubmissions = 8;
+  const auto pinned = Allocate(executor_, 64, "pinned", SE_MEMORY_PINNED);
+  const auto scratch = Slice(x_, 0, 64);
+  SE_ASSERT_OK(RecordCopy(scratch, Slot(64)));
+  for (int i = 0; i < 300; ++i) {  // by turns on the device and on the host
+    SE_ASSERT_OK(RecordFill(Slice(x_, 64, 64)));
+    SE_ASSERT_OK(RecordFill(pinned));
+  }
+  SE_ASSERT_OK(RecordCopy(Slot(64), scratch));
+  const auto in = Allocate(executor_, 128, "in");
+  const auto out = Allocate(executor_, uint64_t{128} * kSubmissions, "out");
+  Fill(stream_, Slice(in, 0, 64), "ones", 1);
+  Fill(stream_, Slice(in, 64, 64), "twos", 2);
+  std::latch start(2);
+  const auto submit = [&](uint64_t half) {
+    start.arrive_and_wait();
+    for (uint64_t i = 0; i < kSubmissions; ++i) {
+      SE_EXPECT_OK(
+          Submit({Slice(in, half, 64), Slice(out, i * 128 + half, 64)}));
+    }
+  };
+  std::thread other(submit, 64);
+  submit(0);
+  other.join();
+  SE_ASSERT_OK(Finish());
+  for (uint64_t i = 0; i < kSubmissions; ++i) {
+    EXPECT_EQ(Download(executor_, Slice(out, i * 128, 128)),
+              Download(executor_, in));
+  }
+}
+
 TEST_P(CommandBufferTest, AProfileCountsEachCommand) {
   SE_StreamPool* pool = nullptr;
   SE_Tracker* tracker = nullptr;
@@ -206,6 +255,23 @@ TEST_P(CommandBufferTest, AProfileCountsEachCommand) {
   SE_ASSERT_OK(api.Execution_GetProfile(execution, &profile));
   EXPECT_EQ(profile.operations, 4U);
   EXPECT_EQ(profile.bytes_moved, 200U);
+}
+
+TEST_P(CommandBufferTest, ASlotThatTheHostCanAddressIsCopiedToAnotherDevice) {
+  mock::Options options = mock::FullTier();
+  options.device_flags = SE_DEVICE_RAW_ADDRESSES | SE_DEVICE_HOST_ADDRESSABLE |
+                         SE_DEVICE_ASYNC_PAGEABLE;
+  mock::Driver& unified = mock::Driver::Create(options);
+  SE_ASSERT_OK(api.Runtime_AddDriver(unified.init()));
+  SE_Executor* executor = Open(unified.device().c_str());
+  stream_ = NewStream(executor);
+  commands_ = NewCommands(executor);
+  const auto bound = Allocate(executor, 4096);
+  Fill(stream_, bound);
+  SE_ASSERT_OK(RecordCopy(x_, Slot(4096)));
+  SE_ASSERT_OK(Submit({bound}));
+  SE_ASSERT_OK(Finish());
+  EXPECT_EQ(Download(executor_, x_), std::vector<uint8_t>(4096, 7));
 }
 
 class GraphTest : public CommandBufferTest {
@@ -239,6 +305,20 @@ TEST_F(GraphTest, ItIsBuiltOnceAndOnlyWhatChangesIsUpdated) {
   EXPECT_EQ(driver_.calls(mock::Call::kAddNode), 2U);
   EXPECT_EQ(driver_.calls(mock::Call::kUpdateNode), 1U);
   EXPECT_EQ(driver_.calls(mock::Call::kLaunchGraph), 4U);
+}
+
+TEST_F(GraphTest, SlotsAreBoundAnewOnceAHandleMayHaveBeenReused) {
+  SubmitAt({64, 128});
+  auto options = Sized<SE_AllocatorOptions>();
+  options.strategy = SE_STRATEGY_DIRECT;
+  SE_Allocator* direct = nullptr;
+  SE_DeviceMemoryBase brief{};
+  SE_ASSERT_OK(api.Allocator_Create(executor_, &options, &direct));
+  SE_ASSERT_OK(api.Allocator_Allocate(Keep(direct), 64, nullptr, &brief));
+  SE_ASSERT_OK(api.Memory_Free(&brief));
+  SE_ASSERT_OK(api.Allocator_Trim(direct, 0, nullptr));
+  SubmitAt({128, 128});
+  EXPECT_EQ(driver_.calls(mock::Call::kUpdateNode), 2U);
 }
 
 TEST_F(GraphTest, ARefusedUpdateLeadsToAReplay) {

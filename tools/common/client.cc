@@ -3,12 +3,17 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 
 namespace se::tools {
 namespace {
+
+// That of ABI 1.0. Whoever needs a later entry checks for it.
+constexpr size_t kLeastTableSize =
+    offsetof(SE_ExecutorApiFn, CommandBuffer_Create);
 
 std::string LibraryPath() {
   const char* chosen = std::getenv("SE_RUNTIME_LIBRARY");
@@ -63,9 +68,9 @@ const SE_ExecutorApiFn* LoadRuntime(const char* program) {
   }
   const SE_ExecutorApiFn* api =
       reinterpret_cast<SE_GetApiFn>(symbol)(SE_ABI_MAJOR);
-  if (api == nullptr || api->struct_size < sizeof(SE_ExecutorApiFn)) {
-    std::fprintf(stderr, "%s: %s does not have ABI %d.%d\n", program,
-                 Printable(path).c_str(), SE_ABI_MAJOR, SE_ABI_MINOR);
+  if (api == nullptr || api->struct_size < kLeastTableSize) {
+    std::fprintf(stderr, "%s: %s does not have ABI %d\n", program,
+                 Printable(path).c_str(), SE_ABI_MAJOR);
     return nullptr;
   }
   return api;

@@ -249,8 +249,9 @@ absl::Status CommandBuffer::Finalize() {
     is_final_ = true;
   }
   if (race_reporter_) {
-    IgnoreFailure(
-        [&] { ReportConflicts(commands_, buffers_, *race_reporter_); });
+    IgnoreFailure([&] {
+      ReportConflicts({commands_, buffers_}, *race_reporter_);
+    });
   }
   return absl::OkStatus();
 }
@@ -305,6 +306,7 @@ absl::Status CommandBuffer::Bind(absl::Span<const SE_DeviceMemoryBase> slices,
     bindings.locations.push_back(bound.location());
   }
   SE_RETURN_IF_ERROR(CheckCopies(bindings));
+  if (race_reporter_) IgnoreFailure([&] { ReportAliases(bindings); });
   const std::lock_guard lock(mutex_);
   scalars_submitted_ = true;
   bindings.scalars = scalars_;
@@ -334,6 +336,20 @@ absl::Status CommandBuffer::CheckBinding(const Slot& slot,
                    " bytes that the slot's commands need");
   }
   return absl::OkStatus();
+}
+
+void CommandBuffer::ReportAliases(const Bindings& bindings) {
+  std::set<const SE_Buffer*> seen;
+  const auto is_named_twice = [&](const BufferRef& bound) {
+    const SE_Buffer* buffer = bound.slice().opaque;
+    return known_.contains(buffer) || !seen.insert(buffer).second;
+  };
+  if (!aliases_reported_ &&
+      std::ranges::any_of(bindings.buffers, is_named_twice) &&
+      ReportConflicts({commands_, buffers_, bindings.buffers},
+                      *race_reporter_)) {
+    aliases_reported_ = true;
+  }
 }
 
 absl::Status CommandBuffer::CheckCopies(const Bindings& bindings) const {

@@ -83,6 +83,7 @@ class CommandBuffer final : public ReapedObject {
   absl::Status CheckRecordable(const CommandRequest& request) const;
   Known Enrol(const BufferRef& buffer, uint32_t slot);
   absl::Status CheckBinding(const Slot& slot, const BufferRef& bound) const;
+  void ReportAliases(const Bindings& bindings);
   absl::Status CheckCopies(const Bindings& bindings) const;
 
   const Ref<Device> device_;
@@ -92,6 +93,7 @@ class CommandBuffer final : public ReapedObject {
 
   std::mutex mutex_;
   std::atomic<bool> is_final_{false};
+  std::atomic<bool> aliases_reported_{false};
   std::vector<Destructor> destructors_;
   std::vector<BufferRef> buffers_;  // each whole, slots among them
   std::unordered_map<const SE_Buffer*, Known> known_;

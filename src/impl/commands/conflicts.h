@@ -8,10 +8,17 @@
 
 namespace se::impl {
 
+struct Recording {
+  absl::Span<const Command> commands;
+  absl::Span<const BufferRef> buffers;
+  // With these, only the conflicts that they bring about count.
+  absl::Span<const BufferRef> bindings = {};
+};
+
 // Reports each command that touches bytes which an earlier one also does, with
-// a write among the two and no path of dependencies between them. Hold no lock.
-void ReportConflicts(absl::Span<const Command> commands,
-                     absl::Span<const BufferRef> buffers, Reporter& reporter);
+// a write among the two and no path of dependencies between them. Says whether
+// there was one. Hold no lock.
+bool ReportConflicts(const Recording& recording, Reporter& reporter);
 
 }  // namespace se::impl
 

@@ -1,6 +1,7 @@
 #include "impl/commands/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "impl/base/log.h"
@@ -64,8 +65,11 @@ std::optional<absl::Status> Graph::Launch(const CommandsOp& op,
                                           SE_DriverQueue* queue) {
   const std::lock_guard lock(mutex_);
   if (state_ == State::kGivenUp) return std::nullopt;
+  const uint64_t era = device_.memory_era();
+  const bool rebind = std::exchange(era_, era) != era && !op.bindings.empty();
   const absl::Status prepared = CatchAll([&] {
-    SE_RETURN_IF_ERROR(state_ == State::kUnbuilt ? Build(op) : Update(op));
+    SE_RETURN_IF_ERROR(state_ == State::kUnbuilt ? Build(op)
+                                                 : Update(op, rebind));
     bindings_.assign(op.bindings.begin(), op.bindings.end());
     return absl::OkStatus();
   });
@@ -111,13 +115,16 @@ absl::Status Graph::Build(const CommandsOp& op) {
   return device_.FinalizeGraph(native_);
 }
 
-absl::Status Graph::Update(const CommandsOp& op) {
-  if (op.scalars.get() == applied_.scalars.get() &&
+absl::Status Graph::Update(const CommandsOp& op, bool rebind) {
+  if (!rebind && op.scalars.get() == applied_.scalars.get() &&
       op.bindings == applied_.bindings) {
     return absl::OkStatus();
   }
   for (uint32_t i = 0; i < commands_.size(); ++i) {
-    if (commands_[i].empty || !commands_[i].Differs(op, applied_)) continue;
+    const Command& command = commands_[i];
+    const bool is_stale =
+        (rebind && command.has_slots) || command.Differs(op, applied_);
+    if (command.empty || !is_stale) continue;
     SE_RETURN_IF_ERROR(WithNode(i, op, [&](const SE_DriverNode& node) {
       return device_.UpdateNode(native_, i, node);
     }));

@@ -36,7 +36,8 @@ class Graph {
   enum class State { kUnbuilt, kReady, kGivenUp };
 
   absl::Status Build(const CommandsOp& op);
-  absl::Status Update(const CommandsOp& op);
+  // With `rebind`, a slot that is bound as before may be other memory.
+  absl::Status Update(const CommandsOp& op, bool rebind);
   template <typename Use>
   absl::Status WithNode(uint32_t index, const CommandsOp& op, Use use) const;
 
@@ -50,6 +51,7 @@ class Graph {
   // What the nodes were last given. Of the op, only these two count.
   CommandsOp applied_{};
   std::vector<Location> bindings_;
+  uint64_t era_ = 0;
 };
 
 }  // namespace se::impl

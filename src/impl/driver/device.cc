@@ -141,6 +141,7 @@ absl::StatusOr<SE_DriverMemory*> Device::Allocate(uint64_t size,
 }
 
 void Device::Deallocate(SE_DriverMemory* memory, uint64_t size) {
+  ++memory_era_;
   GiveBack("deallocate", table_.deallocate, memory, size);
   allocated_bytes_ -= size;
 }
@@ -168,6 +169,7 @@ absl::StatusOr<SE_DriverMemory*> Device::Reserve(uint64_t size) {
 }
 
 void Device::Unreserve(SE_DriverMemory* range, uint64_t size) {
+  ++memory_era_;
   GiveBack("unreserve", groups_.virtual_memory.unreserve, range, size);
 }
 
@@ -252,6 +254,7 @@ absl::StatusOr<void*> Device::AllocatePinned(uint64_t size) {
 }
 
 void Device::DeallocatePinned(void* address, uint64_t size) {
+  ++memory_era_;
   GiveBack("pinned deallocate", groups_.pinned.deallocate, address, size);
 }
 
@@ -338,6 +341,7 @@ absl::StatusOr<SE_DriverMemory*> Device::ImportMemory(void* native,
 }
 
 void Device::ForgetMemory(SE_DriverMemory* memory) {
+  ++memory_era_;
   GiveBack("forget_memory", groups_.native.forget_memory, memory);
 }
 

@@ -65,6 +65,8 @@ class Device : public RefCounted {
 
   absl::StatusOr<SE_DriverMemory*> Allocate(uint64_t size, uint64_t alignment);
   void Deallocate(SE_DriverMemory* memory, uint64_t size);
+  // While this stays the same, no handle of memory changes its meaning.
+  uint64_t memory_era() const { return memory_era_; }
   // Falls back on memory_size and what Allocate has given out.
   absl::Status MemoryUsage(uint64_t* free_bytes, uint64_t* total_bytes);
 
@@ -173,6 +175,7 @@ class Device : public RefCounted {
   SE_DriverDevice* handle_ = nullptr;
   std::atomic<bool> lost_{false};
   std::atomic<uint64_t> allocated_bytes_{0};
+  std::atomic<uint64_t> memory_era_{0};
 
   std::mutex loss_mutex_;
   absl::Status loss_;  // written once, before lost_

@@ -47,6 +47,10 @@ absl::StatusOr<SE_DeviceMemoryBase> MakeSlot(Device& device, uint32_t number,
     extent.dma = device.Can(SE_CAN_PIN);
   } else {
     extent.memory = std::bit_cast<SE_DriverMemory*>(address);
+    // Copies must take the route that they will once it is bound.
+    if (device.Has(SE_DEVICE_HOST_ADDRESSABLE)) {
+      extent.host = std::bit_cast<std::byte*>(address);
+    }
   }
 
   SE_ASSIGN_OR_RETURN(Buffer* const buffer, Buffers().Claim());

@@ -73,9 +73,11 @@ void NativeQueue::Pump(Worker* worker) {
       return;
     }
     const uint64_t sequence = cursor().sequence();
-    // A timeline must show finished work even if nobody asks after it.
-    const bool needs_watching =
-        op->has_destructor() || wants_times() || sequence % kMarkInterval == 0;
+    // A timeline must show finished work even if nobody asks after it, and
+    // a submission may be all that keeps a command buffer and its memory.
+    const bool needs_watching = op->has_destructor() ||
+                                op->kind() == OpKind::kCommands ||
+                                wants_times() || sequence % kMarkInterval == 0;
     const Step step = HandOver(*op, worker);
     if (step == Step::kGivenAway) return;
     if (step == Step::kAgain) continue;

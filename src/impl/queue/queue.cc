@@ -73,12 +73,21 @@ absl::Status Queue::WaitForRoom() {
 }
 
 // Some buffers already wait for this point, so something has to reach it.
-absl::Status Queue::Withdraw(Op& op) {
+void Queue::Withdraw(Op& op) {
   const uint64_t sequence = timeline_->submitted() + 1;
   op.Init(MarkerOp{}, 0, {}, "");
   if (observer() != nullptr) TellSubmit(op, sequence, nullptr);
-  PublishAndUnlock(sequence, Op::SizeFor<MarkerOp>(0, false, 0));
-  return OutOfHostMemory();
+  Publish(sequence, Op::SizeFor<MarkerOp>(0, false, 0));
+}
+
+Queue::Batch::~Batch() {
+  if (empty_) {
+    queue_.lock_.unlock();
+    return;
+  }
+  Observer* const watcher = queue_.observer();
+  queue_.UnlockAndActivate();
+  if (watcher != nullptr) TellSubmitted(*watcher);
 }
 
 void Queue::TellSubmit(Op& op, uint64_t sequence, const OpRequest* request) {

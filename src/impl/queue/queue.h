@@ -71,6 +71,23 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   absl::Status Submit(Request& request, Payload payload, Point* point = nullptr,
                       Bound bound = Bound::kObey, const Tail& tail = {});
 
+  // Holds the lock, so that nothing comes between the operations that it
+  // submits. Only the first waits at the bound, so that no other is refused.
+  class Batch {
+   public:
+    explicit Batch(Queue& queue) : queue_(queue) { queue.lock_.lock(); }
+    Batch(const Batch&) = delete;
+    Batch& operator=(const Batch&) = delete;
+    ~Batch();
+
+    template <typename Payload, typename Tail>
+    absl::Status Submit(OpRequest& request, Payload payload, const Tail& tail);
+
+   private:
+    Queue& queue_;
+    bool empty_ = true;
+  };
+
   // Fails the queue, and ends a wait that it is in.
   void Abort(const absl::Status& status);
   // The same for a lost device; it also wakes the threads that wait for it.
@@ -153,9 +170,12 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   void Destroy() final { Reaper::Get().Post(teardown_); }
   void Delete() { RefCounted::Destroy(); }
   void OnReached() final;
-  // These need the lock, which WaitForRoom drops for a while, and the last two
-  // for good. Stamp gives false if the host is out of memory.
+  // These need the lock, which WaitForRoom drops for a while. Stamp and Append
+  // give false if the host is out of memory; Append has then queued a marker.
+  bool IsAtBound() const { return timeline_->submitted() >= room_until_; }
   SE_COLD absl::Status WaitForRoom();
+  template <typename Request, typename Payload, typename Tail>
+  bool Append(Request& request, Payload payload, const Tail& tail);
   static bool Stamp(const OpRequest& request, Point at) {
     return IfMemoryAllows([&] {
       for (const BufferAccess& access : request.accesses)
@@ -165,10 +185,12 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
     });
   }
   SE_APART void TellSubmit(Op& op, uint64_t sequence, const OpRequest* request);
-  SE_COLD absl::Status Withdraw(Op& op);
-  void PublishAndUnlock(uint64_t sequence, size_t size) {
+  SE_COLD void Withdraw(Op& op);
+  void Publish(uint64_t sequence, size_t size) {
     timeline_->set_submitted(sequence);
     log_.Publish(size);
+  }
+  void UnlockAndActivate() {
     const bool activate = !std::exchange(active_, true);
     lock_.unlock();
     if (activate) {
@@ -213,41 +235,60 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
 template <typename Request, typename Payload, typename Tail>
 absl::Status Queue::Submit(Request& request, Payload payload, Point* point,
                            Bound bound, const Tail& tail) {
+  std::unique_lock lock(lock_);
+  if (ABSL_PREDICT_FALSE(IsAtBound()) && bound == Bound::kObey) {
+    SE_RETURN_IF_ERROR(WaitForRoom());
+  }
+  const Point at{timeline_.get(), timeline_->submitted() + 1};
+  Observer* const watcher = observer();
+  const bool appended = Append(request, std::move(payload), tail);
+  lock.release();
+  UnlockAndActivate();
+  if (ABSL_PREDICT_FALSE(!appended)) return OutOfHostMemory();
+  if (!std::is_same_v<Request, BareRequest> &&
+      ABSL_PREDICT_FALSE(watcher != nullptr)) {
+    TellSubmitted(*watcher);
+  }
+  if (point != nullptr) *point = at;
+  return absl::OkStatus();
+}
+
+template <typename Payload, typename Tail>
+absl::Status Queue::Batch::Submit(OpRequest& request, Payload payload,
+                                  const Tail& tail) {
+  if (empty_ && queue_.IsAtBound()) SE_RETURN_IF_ERROR(queue_.WaitForRoom());
+  const bool appended = queue_.Append(request, std::move(payload), tail);
+  empty_ = false;
+  return appended ? absl::OkStatus() : OutOfHostMemory();
+}
+
+template <typename Request, typename Payload, typename Tail>
+bool Queue::Append(Request& request, Payload payload, const Tail& tail) {
   constexpr bool kBare = std::is_same_v<Request, BareRequest>;
   size_t size = Op::SizeFor<Payload>(tail.size, false, 0);
   if constexpr (!kBare) {
     size = Op::SizeFor<Payload>(
         tail.size, static_cast<bool>(request.destructor), request.label.size());
   }
-  std::unique_lock lock(lock_);
-  if (ABSL_PREDICT_FALSE(timeline_->submitted() >= room_until_) &&
-      bound == Bound::kObey) {
-    SE_RETURN_IF_ERROR(WaitForRoom());
-  }
   const Point at{timeline_.get(), timeline_->submitted() + 1};
+  const bool observed = observer() != nullptr;
   Op& op = log_.Reserve(size);
-  Observer* const watcher = observer();
   if constexpr (kBare) {
     op.Init(std::move(payload), 0, {}, {});
-    if (ABSL_PREDICT_FALSE(watcher != nullptr))
-      TellSubmit(op, at.sequence, nullptr);
+    if (ABSL_PREDICT_FALSE(observed)) TellSubmit(op, at.sequence, nullptr);
   } else {
     if (ABSL_PREDICT_FALSE(!Stamp(request, at))) {
-      lock.release();
-      return Withdraw(op);
+      Withdraw(op);
+      return false;
     }
     tail(op.Init(std::move(payload), tail.size,
                  std::move(request.destructor).Accept(options_.client),
                  request.label),
          op.tail<Payload>());
-    if (ABSL_PREDICT_FALSE(watcher != nullptr))
-      TellSubmit(op, at.sequence, &request);
+    if (ABSL_PREDICT_FALSE(observed)) TellSubmit(op, at.sequence, &request);
   }
-  lock.release();
-  PublishAndUnlock(at.sequence, size);
-  if (!kBare && ABSL_PREDICT_FALSE(watcher != nullptr)) TellSubmitted(*watcher);
-  if (point != nullptr) *point = at;
-  return absl::OkStatus();
+  Publish(at.sequence, size);
+  return true;
 }
 
 }  // namespace se::impl

@@ -94,10 +94,6 @@ class Stream final : public RefCounted {
  private:
   void Destroy() override { Reaper::Get().DoOrPost(teardown_); }
   void UnlistAndDelete();
-  absl::Status SubmitStretch(OpRequest& request, CommandBuffer& commands,
-                             Stretch& stretch,
-                             const CommandBuffer::Bindings& bindings,
-                             Queue::Bound bound);
   SE_APART Point MarkNatively(Ref<Marker>* marker);
   template <typename Poll>
   auto PollEnd(Poll poll);

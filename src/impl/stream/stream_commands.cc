@@ -20,6 +20,28 @@ struct BindingsTail {
   size_t size = Op::Aligned(locations.size() * sizeof(Location));
 };
 
+absl::Status SubmitStretch(Queue::Batch& batch, OpRequest& request,
+                           CommandBuffer& commands, Stretch& stretch,
+                           const CommandBuffer::Bindings& bindings,
+                           bool observed) {
+  request.held = &stretch.held();
+  if (observed) {
+    for (const Touch& range : stretch.slot_ranges()) {
+      const BufferRef& buffer = bindings.buffers[range.slot];
+      request.accesses.push_back(
+          {buffer.Slice(buffer.slice().offset + range.offset, range.size),
+           range.access});
+    }
+  } else {
+    // Only the race detector needs the ranges, and there may be many.
+    for (const BufferRef& buffer : bindings.buffers) {
+      request.accesses.push_back({buffer.Slice(0, 0), SE_ACCESS_READ_WRITE});
+    }
+  }
+  return batch.Submit(request, stretch.MakeOp(commands, bindings.scalars),
+                      BindingsTail{bindings.locations});
+}
+
 }  // namespace
 
 absl::Status Stream::Submit(OpRequest& request, CommandBuffer& commands,
@@ -34,56 +56,34 @@ absl::Status Stream::Submit(OpRequest& request, CommandBuffer& commands,
   if (request.label.empty()) request.label = commands.label();
 
   std::deque<Stretch>& stretches = commands.stretches();
-  // Only the first stretch waits at the bound, so that no other is refused.
-  Queue::Bound bound = Queue::Bound::kObey;
-  for (Stretch& stretch : stretches) {
-    const absl::Status status = CatchAll([&] {
-      if (&stretch == &stretches.back()) {
-        return SubmitStretch(request, commands, stretch, bindings, bound);
-      }
+  // What runs on the host learns of foreign work only through a marker.
+  if (!stretches.front().queueable()) queue_->EndOfWork();
+  const bool observed = static_cast<bool>(context_->observer());
+  bool is_begun = false;
+  absl::Status status = CatchAll([&] {
+    Queue::Batch batch(*queue_);
+    for (size_t i = 0; i + 1 < stretches.size(); ++i) {
       OpRequest part;
       part.label = request.label;
+      // The request holds these too, so dropping them under the lock is safe.
       for (const BufferAccess& use : request.accesses) {
         const SE_DeviceMemoryBase& slice = use.buffer.slice();
         part.accesses.push_back(
             {use.buffer.Slice(slice.offset, slice.size), use.access});
       }
-      return SubmitStretch(part, commands, stretch, bindings, bound);
-    });
-    if (!status.ok()) {
-      if (bound == Queue::Bound::kObey) return status;
-      // What is enqueued may still use all that the destructor guards.
-      IfMemoryAllows([&] { queue_->Abort(status); });
-      WaitUntilReached(tail(), Deadline(SE_WAIT_FOREVER)).IgnoreError();
-      return status;
+      SE_RETURN_IF_ERROR(SubmitStretch(batch, part, commands, stretches[i],
+                                       bindings, observed));
+      is_begun = true;
     }
-    bound = Queue::Bound::kIgnore;
+    return SubmitStretch(batch, request, commands, stretches.back(), bindings,
+                         observed);
+  });
+  if (!status.ok() && is_begun) {
+    // What is enqueued may still use all that the destructor guards.
+    IfMemoryAllows([&] { queue_->Abort(status); });
+    WaitUntilReached(tail(), Deadline(SE_WAIT_FOREVER)).IgnoreError();
   }
-  return absl::OkStatus();
-}
-
-absl::Status Stream::SubmitStretch(OpRequest& request, CommandBuffer& commands,
-                                   Stretch& stretch,
-                                   const CommandBuffer::Bindings& bindings,
-                                   Queue::Bound bound) {
-  request.held = &stretch.held();
-  if (context_->observer()) {
-    for (const Touch& range : stretch.slot_ranges()) {
-      const BufferRef& buffer = bindings.buffers[range.slot];
-      request.accesses.push_back(
-          {buffer.Slice(buffer.slice().offset + range.offset, range.size),
-           range.access});
-    }
-  } else {
-    // Only the race detector needs the ranges, and there may be many.
-    for (const BufferRef& buffer : bindings.buffers) {
-      request.accesses.push_back({buffer.Slice(0, 0), SE_ACCESS_READ_WRITE});
-    }
-  }
-  // What runs on the host learns of foreign work only through a marker.
-  if (!stretch.queueable()) queue_->EndOfWork();
-  return queue_->Submit(request, stretch.MakeOp(commands, bindings.scalars),
-                        nullptr, bound, BindingsTail{bindings.locations});
+  return status;
 }
 
 }  // namespace se::impl

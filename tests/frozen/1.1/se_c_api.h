@@ -299,7 +299,9 @@ typedef struct SE_AllocatorOptions {
   uint32_t checks;    /* SE_CHECK_* */
   uint32_t numa_node; /* pinned only: SE_NUMA_NODE(n). Default: the device's */
   uint64_t flags;     /* SE_ALLOCATOR_* */
-  uint64_t limit;     /* the cap, in bytes. Default: none */
+  /* The cap, in bytes. Default: none. A page that it cuts in two is mapped
+   * whole, and counts only up to the cap. */
+  uint64_t limit;
   /* The pool takes regions of at least this size. Equal to limit, it makes a
    * fixed arena. Default: chosen by demand or, with SE_CAN_VIRTUAL_MEMORY and
    * no source, visitor, guards or poison, pages of one large range. */
@@ -608,7 +610,8 @@ typedef struct SE_CommandBufferInfo {
 } SE_CommandBufferInfo;
 
 /* The command follows only those in after, and may run beside any other.
- * Without this flag it also follows the one that was recorded before it. */
+ * Without this flag it also follows the one that was recorded just before
+ * it, and so all that that one follows, but no other. */
 #define SE_COMMAND_INDEPENDENT 0x1U
 
 typedef struct SE_CommandOptions {
@@ -1076,14 +1079,16 @@ typedef struct SE_ExecutorApiFn {
                                        SE_CommandBufferInfo* info);
 
   /* A slot stands for memory of a kind (SE_MEMORY_*) that each submission
-   * binds. It is sliced and freed like a buffer, but only this command buffer's
-   * commands can name it. Slots count from 0. */
+   * binds. It is sliced and freed like a buffer; otherwise only this command
+   * buffer's commands can name it. Slots count from 0. size is 2^46 at most. */
   SE_Status* (*CommandBuffer_AddSlot)(SE_CommandBuffer* commands, uint32_t kind,
                                       uint64_t size, SE_DeviceMemoryBase* slot);
 
   /* Each records what the Stream_ entry would enqueue. Commands count from 0;
    * command, which may be NULL, gets the new one's number. A refused one leaves
-   * the command buffer as it was. */
+   * the command buffer as it was. A host function is called for each
+   * submission, at once for those on several streams; it is not told what the
+   * slots are bound to. */
   SE_Status* (*CommandBuffer_Copy)(SE_CommandBuffer* commands,
                                    const SE_DeviceMemoryBase* destination,
                                    const SE_DeviceMemoryBase* source,
@@ -1108,16 +1113,21 @@ typedef struct SE_ExecutorApiFn {
   SE_Status* (*CommandBuffer_Finalize)(SE_CommandBuffer* commands);
 
   /* Gives a launch's scalar argument a new value of the same size, for the
-   * submissions that follow. Earlier ones keep theirs. */
+   * submissions that follow. Earlier ones keep theirs. Threads that each set
+   * and submit need a lock of their own around both. */
   SE_Status* (*CommandBuffer_SetScalar)(SE_CommandBuffer* commands,
                                         uint32_t command, uint32_t argument,
                                         const void* data, uint64_t size);
 
   /* Enqueues all the commands, on any stream of their device, under the rules
    * of Operations. bindings has a slice for each slot, in order: of the slot's
-   * kind and size, and of that device. The first command to fail fails the
-   * stream, and is named. If the host runs out of memory when a part has been
-   * enqueued, the call aborts the stream and waits for it. */
+   * kind and size, of that device, aligned as its fills and launches need, and
+   * such that no copy overlaps itself. No other operation of the stream comes
+   * between the commands. The label defaults to the command buffer's.
+   *
+   * The first command to fail fails the stream. The error names it, unless a
+   * native queue reports the fault later. If the host runs out of memory when a
+   * part has been enqueued, the call aborts the stream and waits for it. */
   SE_Status* (*Stream_Submit)(SE_Stream* stream, SE_CommandBuffer* commands,
                               const SE_DeviceMemoryBase* bindings,
                               uint32_t binding_count,
@@ -1439,11 +1449,13 @@ typedef struct SE_DriverNativeFn {
 /* --- Virtual memory. Since 1.1 ------------------------------------------- */
 
 /* A range is memory like any other where it is mapped, and no work touches the
- * rest. Offsets and sizes here are whole pages. */
+ * rest. Offsets and sizes here are whole pages. This group and the next are
+ * asked only of a driver whose minor is 1 or more. */
 #define SE_GROUP_VIRTUAL "se.virtual"
 typedef struct SE_DriverVirtualFn {
   uint64_t struct_size;
-  /* A power of two up to SE_MAX_ALIGNMENT; 0 means that it cannot after all. */
+  /* A power of two up to SE_MAX_ALIGNMENT; 0 means that the device has no
+   * virtual memory. */
   uint64_t (*page_size)(uint32_t ordinal);
   /* Takes addresses, but no memory. They are aligned to a page and to the
    * device's alignment. After RESOURCE_EXHAUSTED the runtime uses allocate. */
