@@ -2,11 +2,12 @@
 #ifndef SE_IMPL_BASE_SLOT_TABLE_H_
 #define SE_IMPL_BASE_SLOT_TABLE_H_
 
-#include <array>
 #include <atomic>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <new>
 
 #include "absl/status/statusor.h"
 #include "impl/base/handle.h"
@@ -34,6 +35,11 @@ struct SlotBase {
 template <typename Slot>
 class SlotTable {
  public:
+  SlotTable() = default;
+  SlotTable(const SlotTable&) = delete;
+  SlotTable& operator=(const SlotTable&) = delete;
+  ~SlotTable() { std::free(chunks_); }
+
   // Null unless the handle is of this runtime and process, and of `kind`.
   Slot* Find(Handle handle, HandleKind kind) const {
     if (handle.kind() != kind || handle.tag() != tag_) return nullptr;
@@ -85,9 +91,16 @@ class SlotTable {
   }
 
  private:
-  static constexpr uint32_t kChunkSize = 1024;
+  static constexpr uint32_t kChunkSize = 256;
   static constexpr uint32_t kMaxChunks = Handle::kMaxSlots / kChunkSize;
   static constexpr uint32_t kNone = UINT32_MAX;
+
+  // Zeros from the system, of which only the pages in use are ever touched.
+  static std::atomic<Slot*>* NewDirectory() {
+    void* zeros = std::calloc(kMaxChunks, sizeof(std::atomic<Slot*>));
+    if (zeros == nullptr) throw std::bad_alloc();
+    return static_cast<std::atomic<Slot*>*>(zeros);
+  }
 
   struct ChunksUsed {
     std::atomic<uint32_t> count;
@@ -109,7 +122,7 @@ class SlotTable {
 
   const uint32_t tag_ = RuntimeTag();
   const uint32_t first_chunk_ = AcrossForks<ChunksUsed>().count;
-  std::array<std::atomic<Slot*>, kMaxChunks> chunks_{};
+  std::atomic<Slot*>* const chunks_ = NewDirectory();
   SpinLock lock_;
   uint32_t first_free_ = kNone;
 };
