@@ -136,6 +136,11 @@ absl::Status Busy(const se::Runtime& runtime, const Arguments& /*unused*/) {
   }
 }
 
+bool is_child = false;
+
+// What the parent's other threads held has no owner in the child of a fork.
+extern "C" int __lsan_is_turned_off() { return is_child ? 1 : 0; }
+
 // Forks while the file is "open", or when it is "closed".
 absl::Status Fork(const se::Runtime& runtime, const Arguments& arguments) {
   SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
@@ -146,6 +151,7 @@ absl::Status Fork(const se::Runtime& runtime, const Arguments& arguments) {
   }
   const pid_t child = fork();
   if (child == 0) {
+    is_child = true;
     SE_ASSIGN_OR_RETURN(se::Executor own, runtime.Open());
     return Mark(own, "child");
   }

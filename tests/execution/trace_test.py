@@ -272,7 +272,8 @@ def test_a_failed_write_is_reported_and_leaves_the_file_whole(trace):
 def test_a_submission_is_a_slice_around_the_commands_that_the_runtime_ran(trace, device):
     run(trace, "commands", device=device)
     (slices,) = perfetto(
-        trace, ("name, depth, extract_arg(arg_set_id, 'args.commands')", "slice where name != 'marker'")
+        trace,
+        ("name, depth, extract_arg(arg_set_id, 'args.commands')", "slice where name != 'marker'"),
     )
     inside = [["first", 1, None], ["second", 1, None]] if device == "host" else []
     assert slices == [*inside, ["step", 0, 2]]

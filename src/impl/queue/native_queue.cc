@@ -75,20 +75,21 @@ void NativeQueue::Pump(Worker* worker) {
     const uint64_t sequence = cursor().sequence();
     // A timeline must show finished work even if nobody asks after it, and
     // a submission may be all that keeps a command buffer and its memory.
-    const bool needs_watching = op->has_destructor() ||
+    const bool timed = wants_times();
+    const bool needs_watching = timed || op->has_destructor() ||
                                 op->kind() == OpKind::kCommands ||
-                                wants_times() || sequence % kMarkInterval == 0;
+                                sequence % kMarkInterval == 0;
     const Step step = HandOver(*op, worker);
     if (step == Step::kGivenAway) return;
     if (step == Step::kAgain) continue;
     cursor().Advance();
-    // Only from here on may the operation be retired, and its record reused.
+    // Only from here on may the operation be retired, its record reused, and
+    // the queue lent again with another observer.
     handed_ = sequence;
     if (sequence % kMarkInterval == 0) MarkProgress();
     if (needs_watching) {
-      poller_.Watch(
-          *errand_, sequence,
-          wants_times() ? Poller::Pace::kUrgent : Poller::Pace::kLeisurely);
+      poller_.Watch(*errand_, sequence,
+                    timed ? Poller::Pace::kUrgent : Poller::Pace::kLeisurely);
     }
   }
 }
