@@ -68,6 +68,8 @@ configure() {
   shift
   if [[ -f $folder/build.ninja ]]; then
     [[ -f $stamp && $(<"$stamp") == "$*" ]] && return 0
+    # Reconfiguring alone does not take new compiler and linker arguments.
+    (($# == 0)) || meson configure "$@" "$folder" </dev/null >&2 || true
     again=(--reconfigure)
   fi
   meson setup "${again[@]}" "$@" "$folder" "$root" </dev/null >&2 ||

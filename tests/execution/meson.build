@@ -6,6 +6,7 @@ test('execution',
     override_options: test_options,
   ),
   env: test_env, depends: se_runtime_lib, protocol: 'gtest', timeout: 300,
+  priority: 1,
 )
 
 trace_scenarios = executable('trace_scenarios', 'trace_scenarios.cc',

@@ -4,6 +4,6 @@ sweep_exe = executable('sweep', 'sweep.cc', 'workload.cc',
 )
 foreach tier : ['host', 'blocking', 'native']
   test('faults_' + tier, sweep_exe, args: tier, env: test_env,
-       depends: se_runtime_lib, timeout: 600,
+       depends: se_runtime_lib, timeout: 600, priority: 1,
        suite: tier == 'blocking' ? 'variants' : [])
 endforeach

@@ -22,6 +22,7 @@ foreach name : ['abi_header', 'abi_ledger', 'abi_library', 'count_tests',
     test(name, pytest,
       args: ['-q', '-rs', '-p', 'no:cacheprovider', files(name + '_test.py')],
       env: pytest_env, suite: 'packaging', timeout: 600,
+      priority: name == 'release' ? 1 : 0,
       depends: runtime_targets + [se_info_exe, se_conformance_exe],
     )
   else
