@@ -106,6 +106,8 @@ def test_cmake_refuses_another_major_version(tree, tmp_path):
     assert 'requested version "2"' in " ".join(result.stderr.split())
 
 
+# It compiles the library once more.
+@pytest.mark.skipif(os.environ.get("SE_TEST_ALL") != "1", reason="runs under scripts/test --all")
 def test_it_works_as_a_meson_subproject(runtime, tmp_path):
     shutil.copy(ROOT / "examples/first.cc", tmp_path)
     (tmp_path / "meson.build").write_text(documented("meson"))
