@@ -312,6 +312,8 @@ void Workload::Execute(const Scene& scene) {
   Keep(api_.Tracker_Create(&tracker), &tracker);
   const bool borrowed = Keep(api_.StreamPool_Borrow(pool, 0, &stream), &stream);
   Note(api_.Stream_Copy(stream, &scene.y, &scene.x, Op()));
+  // Later work on `y` must follow the copy even if the execution is refused.
+  Note(api_.Stream_WaitStream(scene.a, stream, nullptr));
 
   auto options = Sized<SE_ExecutionOptions>();
   options.label = kLabel;
