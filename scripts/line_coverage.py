@@ -19,12 +19,14 @@ def count_lines(build: Path) -> tuple[Counter[str], Counter[str]]:
     profile = build / "counts.profdata"
     subprocess.run(["llvm-profdata", "merge", "-o", profile, build / "counts"], check=True)
     libraries = [
-        f"-object={path}"
+        path
         for path in (build / "src").rglob("*.so*")
         if path.is_file() and not path.is_symlink() and path.suffix != ".symbols"
     ]
+    # The C++ wrappers are compiled into their clients.
+    objects = [f"-object={path}" for path in [*libraries, build / "tests/wrappers/wrappers_test"]]
     summary = subprocess.check_output(
-        ["llvm-cov", "export", "-summary-only", f"-instr-profile={profile}", *libraries]
+        ["llvm-cov", "export", "-summary-only", f"-instr-profile={profile}", *objects]
     )
     ran: Counter[str] = Counter()
     total: Counter[str] = Counter()

@@ -23,7 +23,8 @@ foreach name : ['blocking', 'native', 'queues', 'full']
     cpp_args: '-DMOCK_NAME="@0@"'.format(name),
     dependencies: mock_driver_dep,
     gnu_symbol_visibility: 'inlineshidden',
-    override_options: test_options,
+    # These share a file of coverage counts, so their source must have one name.
+    override_options: test_options + ['unity=off'],
   )}
 endforeach
 
