@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -201,7 +202,9 @@ TEST_F(ProcessTest, TheSteadyStateDoesNotUseTheHeap) {
   const SE_LaunchDims dims{1, 0, {8}, {}};
   auto options = Sized<SE_OpOptions>();
   options.label = "a label that is too long for any small string";
-  options.destructor = [](void*) {};
+  static std::atomic<int> calls_owed;
+  options.destructor = [](void*) { --calls_owed; };
+  const auto callback = [](void*, SE_Code, const SE_Error*) { --calls_owed; };
 
   constexpr int kRounds = 5000;
   int failures = 0;
@@ -216,12 +219,16 @@ TEST_F(ProcessTest, TheSteadyStateDoesNotUseTheHeap) {
                api.Stream_RecordEvent(a, event),
                api.Stream_WaitEvent(b, event, nullptr),
                api.Stream_Copy(b, &y, &x, &options),
-               api.Stream_AddCallback(
-                   b, [](void*, SE_Code, const SE_Error*) {}, nullptr, nullptr),
+               api.Stream_AddCallback(b, callback, nullptr, nullptr),
                api.Stream_Synchronize(b, kPatience),
            }) {
         failures += status != nullptr ? 1 : 0;
       }
+      // No stream waits for a callback or a destructor, and a backlog of them
+      // needs memory.
+      calls_owed += 3;
+      if (i % 10 != 9) continue;
+      ASSERT_TRUE(Eventually([] { return calls_owed == 0; }));
     }
   };
   const uint64_t at_start = HeapFaults().calls();
