@@ -17,7 +17,7 @@ namespace histogram {
 namespace {
 
 // Small enough that the ring stays in the processor's last cache.
-constexpr size_t kChunkSize = size_t{2} << 20;
+constexpr size_t kChunkSize = size_t{1} << 20;
 constexpr size_t kSlots = 4;
 
 // All that one chunk needs on its way.

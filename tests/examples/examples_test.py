@@ -16,7 +16,7 @@ BUILD = Path(os.environ["SE_TEST_BUILD"])
 SANITIZED = os.environ.get("SE_TEST_SANITIZER", "none") != "none"
 HISTOGRAM = BUILD / "examples/histogram/histogram"
 DRIVERS = str(BUILD / "tests/drivers")
-CHUNK = 2 << 20
+CHUNK = 1 << 20
 GROUP = 128 << 10
 
 
@@ -183,7 +183,7 @@ def test_progress_is_shown_on_a_terminal_and_erased(write):
     finally:
         os.close(ours)
         os.close(theirs)
-    assert b"read 2.0 MiB of 4.0 MiB (50%)" in shown
+    assert b"read 1.0 MiB of 2.0 MiB (50%)" in shown
     assert shown.endswith(b"\r\x1b[K$")
 
 

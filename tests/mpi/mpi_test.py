@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["SE_TEST_BUILD"])
 PROGRAM = BUILD / "examples/mpi/histogram_mpi"
 DRIVERS = BUILD / "tests/drivers"
-CHUNK = 2 << 20
+CHUNK = 1 << 20
 
 ENV = {name: value for name, value in os.environ.items() if name != "SE_DEVICE"} | {
     # Shared memory between ranks, and loopback to mpirun.
