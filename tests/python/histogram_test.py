@@ -15,7 +15,7 @@ from helpers import BUILD, DEVICES, MOCK_DRIVER, PATIENCE, listed_counts, run, s
 
 JOB = (sys.executable, "-m", "se_runtime")
 EXAMPLE = BUILD / "examples/histogram/histogram"
-CHUNK = 2 << 20
+CHUNK = 1 << 20
 
 
 def error_of(*arguments, status=1, **options):

@@ -13,7 +13,7 @@ from .. import Executor, Profile, Tracker, read, write
 from .kernels import Kernels, load_kernels
 
 # Small enough that the ring stays in the processor's last cache.
-_CHUNK_SIZE = 2 << 20
+_CHUNK_SIZE = 1 << 20
 _SLOTS = 4
 _COUNTER_SIZE = 4
 
