@@ -16,9 +16,10 @@ constexpr int kMaxCalls = 48;
 // These say how much of the caller's own memory there is, which a runtime must
 // believe, or would only ask for a great deal of work.
 constexpr std::string_view kBelieved =
-    "use_count arg_count stream_count result_count SE_TensorInfo.rank "
-    "Module_Load.size Memory_ImportDLPack.flags SE_NativeMemory.offset "
-    "SE_NativeMemory.size SE_NativeMemory.kind groups region_size";
+    "use_count arg_count stream_count result_count after_count binding_count "
+    "SE_TensorInfo.rank Module_Load.size Memory_ImportDLPack.flags "
+    "SE_NativeMemory.offset SE_NativeMemory.size SE_NativeMemory.kind groups "
+    "region_size";
 
 uint64_t ChooseInteger(FuzzedDataProvider& input) {
   switch (input.ConsumeIntegralInRange(0, 3)) {
