@@ -102,7 +102,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_quietly():
         signal.signal(signal.SIGINT, previous)
         job.stdin.write(bytes(CHUNK))
         job.stdin.flush()
-        assert b"read 2.0 MiB" in os.read(terminal, 100)
+        assert b"read 1.0 MiB" in os.read(terminal, 100)
         job.send_signal(signal.SIGINT)
         assert job.communicate(timeout=PATIENCE)[0] == b""
     assert job.returncode == 130
