@@ -1,3 +1,6 @@
+# Headers that the runtime, the drivers and the tools share, as "kit/...".
+kit_include = include_directories('.')
+
 subdir('impl')
 subdir('drivers/host')
 subdir('c_api')

@@ -113,6 +113,9 @@ TEST_F(CudaModulesTest, WithoutNvrtcOnlySourceIsUnavailable) {
   SE_ASSERT_OK(api.Runtime_Set("SE_NVRTC_LIBRARY", "libno_nvrtc.so"));
   SE_EXPECT_ERROR(TryLoad(Open("cuda:0"), "cuda", ModuleIn("cuda")),
                   SE_UNAVAILABLE, "needs NVRTC", "libno_nvrtc.so");
+  SE_ASSERT_OK(api.Runtime_Set("SE_NVRTC_LIBRARY", "none"));
+  SE_EXPECT_ERROR(TryLoad(Open("cuda:0"), "cuda", ModuleIn("cuda")),
+                  SE_UNAVAILABLE, "SE_NVRTC_LIBRARY turns off");
   ExpectIotaRuns("cuda:0", "ptx", ModuleIn("ptx"));
   SE_ASSERT_OK(api.Runtime_Set("SE_NVRTC_LIBRARY", nullptr));
 }

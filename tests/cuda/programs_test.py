@@ -45,6 +45,7 @@ def cuda_driver(**settings):
     [
         ({"SE_CUDA_LIBRARY": "libabsent.so"}, "libabsent.so: cannot open"),
         ({"SE_CUDA_LIBRARY": "libm.so.6"}, "CUDA 12.0 or later"),
+        ({"SE_CUDA_LIBRARY": "Off"}, "SE_CUDA_LIBRARY turns CUDA off"),
         ({"FAKE_CUDA_MISSING": "cuMemAlloc"}, "lacks cuMemAlloc"),
         ({"FAKE_CUDA_DEVICES": 0}, "CUDA_ERROR_NO_DEVICE"),
         pytest.param(
@@ -53,7 +54,7 @@ def cuda_driver(**settings):
             marks=pytest.mark.skipif(not STUB.exists(), reason="the toolkit has no stub"),
         ),
     ],
-    ids=["absent", "too_old", "incomplete", "no_device", "stub"],
+    ids=["absent", "too_old", "off", "incomplete", "no_device", "stub"],
 )
 def test_an_unusable_libcuda_costs_only_the_driver_and_gives_the_reason(settings, reason):
     driver = cuda_driver(**settings)
@@ -71,9 +72,10 @@ def test_kernels_run_without_a_newer_entry_point(missing):
     assert "1 passed" in result.stdout
 
 
-def test_libcuda_is_found_by_its_usual_name(tmp_path):
+@pytest.mark.parametrize("setting", ["", "on", '"libcuda.so.1"'])
+def test_libcuda_is_found_by_its_usual_name(tmp_path, setting):
     (tmp_path / "libcuda.so.1").symlink_to(DOUBLE)
-    driver = cuda_driver(SE_CUDA_LIBRARY="", LD_LIBRARY_PATH=tmp_path)
+    driver = cuda_driver(SE_CUDA_LIBRARY=setting, LD_LIBRARY_PATH=tmp_path)
     assert (driver["available"], driver["device_count"]) == (True, 2)
 
 

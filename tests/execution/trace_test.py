@@ -184,6 +184,31 @@ def test_executors_share_a_file_by_any_spelling_at_once_or_in_turn(trace):
     assert len(list(trace.parent.iterdir())) == 3
 
 
+@pytest.mark.parametrize("word", ["off", "0", "No", "FALSE", "none", '"off"', "''"])
+def test_a_timeline_that_is_off_writes_no_file(tmp_path, monkeypatch, word):
+    monkeypatch.chdir(tmp_path)
+    assert run(word, "end", "exit").stderr == b""
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("word", ["on", "1", "Yes", "true"])
+def test_a_timeline_that_is_only_on_gets_a_name_and_says_it_once(tmp_path, monkeypatch, word):
+    monkeypatch.chdir(tmp_path)
+    result = run(word, "fork", "closed")
+    child = tmp_path / f"se-trace-{int(result.stdout)}.json"
+    [parent] = set(tmp_path.glob("se-trace-*.json")) - {child}
+    assert slice_names(parent) == ["before", "after"]
+    assert slice_names(child) == ["child"]
+    assert result.stderr.decode().splitlines() == [
+        f"se_runtime: the timeline goes to {path}" for path in (parent, child)
+    ]
+
+
+def test_quotes_are_no_part_of_the_path(trace):
+    run(f'"{trace}"', "end", "exit")
+    assert slice_names(trace) == ["last"]
+
+
 def test_a_second_run_replaces_the_first(trace):
     run(trace, "pipeline")
     run(trace, "end", "exit")

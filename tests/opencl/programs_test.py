@@ -62,6 +62,11 @@ def test_a_bad_setting_names_the_good_values():
     assert "takes 0 or 1" in reason_for_no_devices(SE_OPENCL_SERIAL="maybe")
 
 
+@pytest.mark.parametrize("word", ["on", "True", "'yes'", "off", "NO", "none"])
+def test_the_setting_takes_any_spelling_of_a_switch(word):
+    assert "opencl:0" in run(INFO, SE_OPENCL_SERIAL=word).stdout
+
+
 def test_copies_and_events_cross_between_two_contexts():
     done = run(CONFORMANCE, "--device=opencl", "--filter=copy.peer", POCL_DEVICES="pthread pthread")
     assert "pass  copy.peer" in done.stdout

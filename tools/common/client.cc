@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "kit/spellings.h"
+
 namespace se::tools {
 namespace {
 
@@ -16,8 +18,9 @@ constexpr size_t kLeastTableSize =
     offsetof(SE_ExecutorApiFn, CommandBuffer_Create);
 
 std::string LibraryPath() {
-  const char* chosen = std::getenv("SE_RUNTIME_LIBRARY");
-  if (chosen != nullptr && *chosen != '\0') return chosen;
+  const std::string_view chosen =
+      kit::NamedFile(std::getenv("SE_RUNTIME_LIBRARY"));
+  if (!chosen.empty()) return std::string(chosen);
   namespace fs = std::filesystem;
   std::string name = "libse_runtime.so." + std::to_string(SE_ABI_MAJOR);
   std::error_code error;

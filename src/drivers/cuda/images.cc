@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "driver.h"
+#include "kit/spellings.h"
 
 namespace se::cuda {
 namespace {
@@ -123,9 +124,14 @@ class Nvrtc {
     for (int major = cu.version / 1000; major >= 12; --major) {
       files.push_back("libnvrtc.so." + std::to_string(major));
     }
-    if (const char* file = Setting("SE_NVRTC_LIBRARY")) files = {file};
-
     std::string reason = "the format \"cuda\" needs NVRTC";
+    const char* setting = Setting("SE_NVRTC_LIBRARY");
+    if (setting != nullptr && kit::IsOff(setting)) {
+      return Fail(SE_UNAVAILABLE, reason + ", which SE_NVRTC_LIBRARY turns off",
+                  error);
+    }
+    if (!kit::NamedFile(setting).empty()) files = {setting};
+
     for (const std::string& file : files) {
       void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
       if (library != nullptr && FindFunctions(library)) return SE_OK;

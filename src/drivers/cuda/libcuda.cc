@@ -2,10 +2,16 @@
 
 #include <dlfcn.h>
 
+#include "kit/spellings.h"
+
 namespace se::cuda {
 
 std::string Libcuda::Open(const char* path) {
-  const std::string file = path != nullptr ? path : "libcuda.so.1";
+  if (path != nullptr && kit::IsOff(path)) {
+    return "SE_CUDA_LIBRARY turns CUDA off";
+  }
+  std::string file(kit::NamedFile(path));
+  if (file.empty()) file = "libcuda.so.1";
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     return std::string("NVIDIA's driver cannot be loaded: ") + dlerror();

@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/string_view.h"
 #include "errors.h"
+#include "kit/spellings.h"
 #include "launch.h"
 #include "machine.h"
 #include "module.h"
@@ -41,7 +42,7 @@ const SE_DriverParams& Runtime() {
 
 SE_Code CountDevices(uint32_t* count, SE_Error* error) {
   const char* setting = Runtime().get_setting("SE_HOST_DEVICES");
-  if (setting == nullptr) setting = "1";
+  if (setting == nullptr || kit::IsOn(setting)) setting = "1";
   if (!absl::SimpleAtoi(setting, count) || *count < 1 || *count > kMaxDevices) {
     std::snprintf(error->message, error->message_capacity,
                   "SE_HOST_DEVICES cannot be \"%.100s\": expected a number "

@@ -1,11 +1,13 @@
 // The OpenCL driver's tables.
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "buffer.h"
 #include "device.h"
 #include "kernel.h"
+#include "kit/spellings.h"
 #include "queue.h"
 #include "se_c_api.h"
 
@@ -126,13 +128,15 @@ constexpr SE_DriverFn kDriver = {
 void Init(const SE_DriverParams* params, const SE_DriverFn** driver) {
   // OpenCL must be thread-safe, but not every implementation is.
   const char* setting = params->get_setting("SE_OPENCL_SERIAL");
-  const std::string serial = setting != nullptr ? setting : "0";
-  if (serial != "0" && serial != "1") {
-    throw Error{SE_INVALID_ARGUMENT,
-                "SE_OPENCL_SERIAL is \"" + serial + "\"; it takes 0 or 1"};
+  const std::optional<bool> serial =
+      setting != nullptr ? kit::ParseSwitch(setting) : false;
+  if (!serial.has_value()) {
+    throw Error{SE_INVALID_ARGUMENT, std::string("SE_OPENCL_SERIAL is \"") +
+                                         setting +
+                                         "\"; it takes 0 or 1, off or on"};
   }
-  *driver = serial == "1" ? &kDriver<SE_CONCURRENCY_SERIAL>
-                          : &kDriver<SE_CONCURRENCY_FREE>;
+  *driver =
+      *serial ? &kDriver<SE_CONCURRENCY_SERIAL> : &kDriver<SE_CONCURRENCY_FREE>;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Lines on standard error, if the setting SE_LOG asks for them.
+// Lines on standard error.
 #ifndef SE_IMPL_BASE_LOG_H_
 #define SE_IMPL_BASE_LOG_H_
 
@@ -8,7 +8,11 @@ namespace se::impl {
 
 enum class LogLevel { kOff, kError, kWarning, kInfo, kDebug };
 
+// If the setting SE_LOG asks for this level.
 void Log(LogLevel level, absl::string_view message);
+
+// Whatever SE_LOG says: for what the user has no other way to learn.
+void Announce(absl::string_view message);
 
 }  // namespace se::impl
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "impl/base/clock.h"
+#include "kit/spellings.h"
 #include "se_c_api.h"
 
 namespace se::impl {
@@ -19,7 +20,7 @@ constexpr std::array<absl::string_view, 5> kLogLevelNames = {
     "off", "error", "warning", "info", "debug"};
 
 std::string Tidy(absl::string_view text) {
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  return absl::AsciiStrToLower(BareValue(text));
 }
 
 // Digits only: no sign.
@@ -44,6 +45,10 @@ std::optional<int> ParseUnit(absl::string_view unit) {
 }
 
 }  // namespace
+
+std::string BareValue(absl::string_view text) {
+  return std::string(kit::Bare({text.data(), text.size()}));
+}
 
 bool IsDriverName(absl::string_view name) {
   return !name.empty() && name.size() <= 32 &&
@@ -70,14 +75,14 @@ absl::StatusOr<DeviceName> ParseDeviceName(absl::string_view text) {
 
 absl::StatusOr<uint32_t> ParseStrategy(absl::string_view text) {
   const std::string word = Tidy(text);
-  if (word == "pool") return SE_STRATEGY_POOL;
-  if (word == "direct") return SE_STRATEGY_DIRECT;
+  if (word == "pool" || kit::IsOn(word)) return SE_STRATEGY_POOL;
+  if (word == "direct" || kit::IsOff(word)) return SE_STRATEGY_DIRECT;
   return absl::InvalidArgumentError("expected pool or direct");
 }
 
 absl::StatusOr<uint64_t> ParseMemoryLimit(absl::string_view text) {
   const std::string tidy = Tidy(text);
-  if (tidy == "none") return SE_NO_LIMIT;
+  if (kit::IsOff(tidy)) return SE_NO_LIMIT;
 
   const size_t digits =
       std::min(tidy.find_first_not_of("0123456789."), tidy.size());
@@ -122,10 +127,10 @@ absl::StatusOr<uint32_t> ParseChecks(absl::string_view text) {
       checks |= SE_CHECK_LEAKS;
     } else if (word == "races") {
       checks |= SE_CHECK_RACES;
-    } else if (word == "all") {
+    } else if (word == "all" || kit::IsOn(word)) {
       checks |=
           SE_CHECK_GUARDS | SE_CHECK_POISON | SE_CHECK_LEAKS | SE_CHECK_RACES;
-    } else if (word != "none") {
+    } else if (!kit::IsOff(word)) {
       return absl::InvalidArgumentError(
           "expected all, none, or some of guards, poison, leaks and races, "
           "separated by commas");
@@ -135,14 +140,20 @@ absl::StatusOr<uint32_t> ParseChecks(absl::string_view text) {
 }
 
 absl::StatusOr<uint32_t> ParseHostDevices(absl::string_view text) {
+  if (kit::IsOn(Tidy(text))) return 1;
   const uint32_t count = ParseNumber(text, 64).value_or(0);
   if (count > 0) return count;
   return absl::InvalidArgumentError("expected a number from 1 to 64");
 }
 
 absl::StatusOr<LogLevel> ParseLogLevel(absl::string_view text) {
+  const std::string word = Tidy(text);
+  if (const std::optional<bool> on = kit::ParseSwitch(word)) {
+    return *on ? LogLevel::kInfo : LogLevel::kOff;
+  }
+  if (word == "warn") return LogLevel::kWarning;
   const auto* name =
-      std::find(kLogLevelNames.begin(), kLogLevelNames.end(), Tidy(text));
+      std::find(kLogLevelNames.begin(), kLogLevelNames.end(), word);
   if (name != kLogLevelNames.end()) {
     return static_cast<LogLevel>(name - kLogLevelNames.begin());
   }
@@ -156,10 +167,12 @@ absl::string_view LogLevelName(LogLevel level) {
 
 absl::StatusOr<uint64_t> ParseSpinNs(absl::string_view text) {
   const std::string word = Tidy(text);
-  if (word == "off") return 0;
-  if (word == "on") return kDefaultSpinNs;
+  // Numbers first: 1 is a microsecond.
   if (const auto micros = ParseNumber(absl::StripSuffix(word, "us"), 1000000)) {
     return *micros * kMicrosecond;
+  }
+  if (const std::optional<bool> on = kit::ParseSwitch(word)) {
+    return *on ? kDefaultSpinNs : 0;
   }
   return absl::InvalidArgumentError(
       "expected off, on, or a number of microseconds up to 1000000");

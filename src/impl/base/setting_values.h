@@ -1,5 +1,5 @@
-// The spellings of settings. Case and stray spaces do not matter. An error says
-// what is expected; the caller adds whose value it was.
+// The spellings of settings. Case, quotes and stray spaces do not matter. An
+// error says what is expected; the caller adds whose value it was.
 #ifndef SE_IMPL_BASE_SETTING_VALUES_H_
 #define SE_IMPL_BASE_SETTING_VALUES_H_
 
@@ -16,6 +16,9 @@ struct DeviceName {
   std::string driver;
   uint32_t ordinal = 0;
 };
+
+// `text` without the spaces and quotes around it.
+std::string BareValue(absl::string_view text);
 
 // The rule for SE_DriverFn.name.
 bool IsDriverName(absl::string_view name);

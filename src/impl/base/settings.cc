@@ -1,20 +1,23 @@
 #include "impl/base/settings.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "impl/base/intern.h"
-#include "impl/base/process.h"
+#include "impl/base/overrides.h"
 #include "impl/base/setting_values.h"
 #include "impl/base/status.h"
 #include "impl/base/text.h"
+#include "kit/spellings.h"
 
 namespace se::impl {
 namespace {
@@ -43,49 +46,16 @@ constexpr Definition kDefinitions[] = {
     {"SE_HOST_DEVICES", Parses<ParseHostDevices>},
 };
 
-// The overrides form a list that only grows, at its head, and takes no lock:
-// the child of a fork goes on using it.
-struct Override {
-  const char* name;
-  std::atomic<const char*> value;  // null once taken away
-  Override* next;
-};
-struct Overrides {
-  std::atomic<Override*> first;
-};
-
-Override* FindOverride(absl::string_view name) {
-  Override* entry = AcrossForks<Overrides>().first;
-  while (entry != nullptr && entry->name != name) entry = entry->next;
-  return entry;
-}
-
-void StoreOverride(absl::string_view name, const char* value) {
-  if (value != nullptr) value = Intern(value);
-  if (Override* entry = FindOverride(name)) {
-    entry->value = value;
-    return;
-  }
-  auto fresh = std::make_unique<Override>();
-  fresh->name = Intern(name);
-  fresh->value = value;
-  Override* entry = fresh.release();
-  auto& first = AcrossForks<Overrides>().first;
-  while (!first.compare_exchange_weak(entry->next, entry)) {
-  }
-}
-
 // Empty if the setting is absent.
 std::string ValueOf(const char* name) {
-  const Override* entry = FindOverride(name);
-  const char* value = entry != nullptr ? entry->value.load() : nullptr;
-  if (value == nullptr) value = secure_getenv(name);
-  if (value == nullptr) return "";
-  return std::string(absl::StripAsciiWhitespace(value));
+  if (const std::optional<std::string> value = FindOverride(name)) {
+    return BareValue(*value);
+  }
+  return BareValue(absl::NullSafeStringView(secure_getenv(name)));
 }
 
 absl::Status Check(const Definition& setting, absl::string_view value) {
-  if (absl::StripAsciiWhitespace(value).empty()) return absl::OkStatus();
+  if (value.empty()) return absl::OkStatus();
   return Prefix(absl::StrCat(setting.name, " cannot be ", Quote(value)),
                 setting.check(value));
 }
@@ -145,7 +115,10 @@ absl::StatusOr<Settings> ReadSettings() {
   }
   // What fails to parse from here on is absent, and keeps its default.
   Settings settings;
-  if (const auto device = ParseDeviceName(ValueOf("SE_DEVICE")); device.ok()) {
+  const std::string named = ValueOf("SE_DEVICE");
+  // Whoever writes 0 may mean a GPU, and must not get the host in silence.
+  const bool names_none = kit::IsOff(named) && named != "0";
+  if (const auto device = ParseDeviceName(named); device.ok() && !names_none) {
     settings.device = absl::StrCat(device->driver, ":", device->ordinal);
   }
   settings.strategy =
@@ -153,7 +126,11 @@ absl::StatusOr<Settings> ReadSettings() {
   settings.memory_limit = ParseMemoryLimit(ValueOf("SE_MEMORY_LIMIT"))
                               .value_or(settings.memory_limit);
   settings.checks = ParseChecks(ValueOf("SE_CHECK")).value_or(settings.checks);
-  settings.trace_path = ValueOf("SE_TRACE");
+  const std::string trace = ValueOf("SE_TRACE");
+  settings.trace_is_unnamed = kit::IsOn(trace);
+  settings.trace_path = settings.trace_is_unnamed
+                            ? absl::StrCat("se-trace-", getpid(), ".json")
+                            : std::string(kit::NamedFile(trace.c_str()));
   return settings;
 }
 
@@ -167,10 +144,10 @@ absl::Status OverrideSetting(absl::string_view name, const char* value) {
   if (own == std::end(kDefinitions)) {
     SE_RETURN_IF_ERROR(CheckDriverSettingName(name));
   } else {
-    if (value != nullptr) SE_RETURN_IF_ERROR(Check(*own, value));
+    if (value != nullptr) SE_RETURN_IF_ERROR(Check(*own, BareValue(value)));
     name = own->name;
   }
-  StoreOverride(name, value);
+  StoreOverride(std::string(name), value);
   return absl::OkStatus();
 }
 
@@ -178,6 +155,18 @@ const char* GetSetting(const char* name) {
   if (name == nullptr) return nullptr;
   const std::string value = ValueOf(name);
   return value.empty() ? nullptr : Intern(value);
+}
+
+std::vector<std::string> DriverPath() {
+  std::vector<std::string> entries;
+  const std::string value = ValueOf("SE_DRIVER_PATH");
+  if (kit::ParseSwitch(value).has_value()) return entries;
+  for (const absl::string_view entry : absl::StrSplit(value, ':')) {
+    entries.push_back(BareValue(entry));
+  }
+  // An empty entry does not stand for the working directory.
+  std::erase(entries, "");
+  return entries;
 }
 
 uint64_t SpinBudgetNs() {

@@ -1,10 +1,11 @@
-// Settings: the environment, overridden through Runtime_Set. Case and stray
-// spaces do not matter, and the error for a bad value lists the good ones.
+// Settings: the environment, overridden through Runtime_Set. Case, quotes and
+// stray spaces do not matter, and a bad value's error lists the good ones.
 #ifndef SE_IMPL_BASE_SETTINGS_H_
 #define SE_IMPL_BASE_SETTINGS_H_
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -20,6 +21,7 @@ struct Settings {
   uint64_t memory_limit = SE_NO_LIMIT;   // SE_MEMORY_LIMIT
   uint32_t checks = 0;                   // SE_CHECK, as SE_CHECK_* bits
   std::string trace_path;                // SE_TRACE
+  bool trace_is_unnamed = false;         // the runtime chose trace_path
 };
 
 // Fails if any of the runtime's settings is bad, also one not listed above.
@@ -29,8 +31,12 @@ absl::StatusOr<Settings> ReadSettings();
 // for a driver's, unless it looks like a slip of the pen.
 absl::Status OverrideSetting(absl::string_view name, const char* value);
 
-// SE_DriverParams.get_setting.
+// SE_DriverParams.get_setting. Each value that it gives is kept for good, so
+// the runtime itself does not call it.
 const char* GetSetting(const char* name);
+
+// The entries of SE_DRIVER_PATH.
+std::vector<std::string> DriverPath();
 
 // SE_SPIN: how long a thread spins before it parks. 50 microseconds if the
 // setting is absent or bad.

@@ -6,9 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "impl/base/intern.h"
 #include "impl/base/log.h"
 #include "impl/base/process.h"
@@ -95,14 +93,9 @@ class Registry {
       next_origin_ = &inherited->next;
     }
 
-    const char* setting = GetSetting("SE_DRIVER_PATH");
-    if (setting != nullptr && setting != searched_setting_) {
-      // An empty entry does not stand for the working directory.
-      for (const absl::string_view entry :
-           absl::StrSplit(setting, ':', absl::SkipWhitespace())) {
-        Search(std::string(absl::StripAsciiWhitespace(entry)));
-      }
-      searched_setting_ = setting;
+    if (std::vector<std::string> path = DriverPath(); path != searched_path_) {
+      for (const std::string& entry : path) Search(entry);
+      searched_path_ = std::move(path);
     }
 
     if (!searched_installed_) {
@@ -187,7 +180,7 @@ class Registry {
   std::mutex mutex_;
   std::vector<std::unique_ptr<Driver>> added_;
   std::atomic<DriverOrigin*>* next_origin_ = &AcrossForks<Origins>().first;
-  const char* searched_setting_ = nullptr;  // interned
+  std::vector<std::string> searched_path_;
   bool searched_installed_ = false;
 };
 

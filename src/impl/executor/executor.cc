@@ -45,12 +45,16 @@ absl::StatusOr<uint32_t> ChooseChecks(uint32_t asked,
   return asked != 0 ? asked : settings.checks;
 }
 
-absl::StatusOr<Ref<Observer>> MakeObserver(const std::string& trace_path,
+absl::StatusOr<Ref<Observer>> MakeObserver(const char* trace_path,
+                                           const Settings& settings,
                                            uint32_t checks,
                                            const Ref<Reporter>& reporter) {
+  const bool by_setting = trace_path == nullptr;
+  const std::string path = by_setting ? settings.trace_path : trace_path;
   Ref<Observer> trace;
-  if (!trace_path.empty()) {
-    SE_ASSIGN_OR_RETURN(trace, OpenTrace(trace_path));
+  if (!path.empty()) {
+    SE_ASSIGN_OR_RETURN(
+        trace, OpenTrace(path, by_setting && settings.trace_is_unnamed));
   }
   return Combine(std::move(trace), (checks & SE_CHECK_RACES) != 0
                                        ? NewRaceObserver(reporter)
@@ -84,9 +88,7 @@ absl::StatusOr<Ref<Executor>> Executor::Open(
       MakeRef<Reporter>(*memory.client, options.on_report, options.user_data);
   SE_ASSIGN_OR_RETURN(
       Ref<Observer> observer,
-      MakeObserver(options.trace_path != nullptr ? options.trace_path
-                                                 : settings.trace_path,
-                   checks, memory.reporter));
+      MakeObserver(options.trace_path, settings, checks, memory.reporter));
   memory.observer = observer;
   memory.default_strategy = settings.strategy;
   memory.default_checks = checks;

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <deque>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,6 +15,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "impl/base/clock.h"
+#include "impl/base/log.h"
 #include "impl/base/process.h"
 #include "impl/base/spin.h"
 #include "impl/base/status.h"
@@ -303,7 +305,8 @@ void FinishTraces() {
 }
 
 // Null if the file is another process's.
-absl::StatusOr<Ref<Observer>> TryOpen(const std::string& path) {
+absl::StatusOr<Ref<Observer>> TryOpen(const std::string& path,
+                                      bool says_where) {
   auto& traces = PerProcess<Traces>();
   Ref<Tracer> tracer;  // outlives the lock, which its destructor takes
   const std::lock_guard lock(traces.mutex);
@@ -318,6 +321,12 @@ absl::StatusOr<Ref<Observer>> TryOpen(const std::string& path) {
   } else {
     SE_ASSIGN_OR_RETURN(const bool claimed, file->Claim());
     if (!claimed) return Ref<Observer>();
+    if (says_where && !file->is_continued()) {
+      std::error_code ignored;
+      Announce(absl::StrCat(
+          "the timeline goes to ",
+          Printable(std::filesystem::absolute(path, ignored).native())));
+    }
     writer = std::make_shared<TraceWriter>(std::move(file));
     is_new = true;
   }
@@ -333,12 +342,13 @@ absl::StatusOr<Ref<Observer>> TryOpen(const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<Ref<Observer>> OpenTrace(const std::string& path) {
+absl::StatusOr<Ref<Observer>> OpenTrace(const std::string& path,
+                                        bool says_where) {
   const std::string own_path = absl::StrCat(path, ".", getpid());
   // The last is for further copies of the library in one process.
   for (const std::string& candidate :
        {path, own_path, absl::StrCat(own_path, ".", RuntimeTag())}) {
-    SE_ASSIGN_OR_RETURN(Ref<Observer> observer, TryOpen(candidate));
+    SE_ASSIGN_OR_RETURN(Ref<Observer> observer, TryOpen(candidate, says_where));
     if (observer) return observer;
   }
   return absl::FailedPreconditionError(

@@ -79,7 +79,8 @@ absl::StatusOr<bool> TraceFile::Claim() {
     const std::string found = Read(0, header.size());
     if (found == header) {
       end_ = bracket_ = lseek(descriptor_, -1, SEEK_END);
-      if (Read(bracket_, 1) == "]") return true;
+      continued_ = Read(bracket_, 1) == "]";
+      if (continued_) return true;
     } else if (absl::StartsWith(found, FamilyHeader())) {
       return false;
     }

@@ -48,6 +48,7 @@ class TraceFile {
   // Makes the file ours: continues it if this process began it, else begins it
   // anew. False if it is in use by another, or was begun by a forked relative.
   absl::StatusOr<bool> Claim();
+  bool is_continued() const { return continued_; }
 
   // These two need a claim.
   absl::Status Append(absl::string_view events);
@@ -66,6 +67,7 @@ class TraceFile {
   Id id_{};
   bool regular_ = false;
   bool locked_ = false;
+  bool continued_ = false;
   uint64_t end_ = 0;      // of the events
   uint64_t bracket_ = 0;  // the offset of the last byte
   std::string pages_;     // kept for its capacity
