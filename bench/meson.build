@@ -18,6 +18,7 @@ executable('replay_trace', 'replay_trace.cc', 'trace_file.cc',
            dependencies: [bench_api_dep, absl_dep])
 
 if have_opencl
+  subdir('growth')
   benchmark('opencl',
     executable('opencl_bench', 'opencl_bench.cc', 'harness.cc',
       dependencies: [bench_api_dep, benchmark_dep, opencl_headers_dep,

@@ -3,10 +3,11 @@
 import argparse
 import sys
 from collections.abc import Collection
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from . import chart, runner, tables
+from . import chart, growth, runner, tables
 from .catalog import CASES, SIDES
 from .results import BenchError, Results
 
@@ -26,7 +27,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     add("--case", action="append", metavar="NAMES", help="only these: 'alloc*,streams/100'")
     add("--side", action="append", metavar="NAMES", help="only these: 'ours,floor_*'")
-    add("--rounds", type=int, default=ROUNDS, metavar="N", help=f"default: {ROUNDS}")
+    add(
+        "--growth",
+        action="append",
+        nargs="?",
+        const="*",
+        metavar="NAMES",
+        help="only the table of growth, or these of its cases: 'events,streams*.checks'",
+    )
+    add("--rounds", type=int, metavar="N", help=f"default: {ROUNDS}, and {growth.ROUNDS} of growth")
     add("--from", type=Path, dest="source", metavar="FILE", help="read results; measure nothing")
     add("--publish", action="store_true", help="rewrite the manual's JSON, chart and figures")
     add("-h", "--help", action="store_true", help="print this text")
@@ -69,6 +78,9 @@ def _require_whole(plan: runner.Plan, rounds: int) -> None:
 
 
 def publish(results: Results, root: Path) -> None:
+    """A run that has only the table of growth, or lacks it, leaves the rest as it is."""
+    old = Results.from_json((root / "docs/performance.json").read_text(encoding="utf-8"))
+    results = replace(results if results.measurements else old, growth=results.growth or old.growth)
     _require_whole({key: list(it) for key, it in results.measurements.items()}, results.rounds)
     pages = [root / "docs/performance.md", root / "README.md"]
     files = {page: tables.fill_in(page.read_text(encoding="utf-8"), results) for page in pages}
@@ -78,24 +90,38 @@ def publish(results: Results, root: Path) -> None:
         path.write_text(text, encoding="utf-8")
 
 
-def _run(options: argparse.Namespace) -> None:
-    if options.rounds < 1:
+def _check(options: argparse.Namespace) -> None:
+    if options.rounds is not None and options.rounds < 1:
         raise BenchError("--rounds must be at least 1")
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         raise BenchError(f"--json needs a file in a folder that exists, not {options.json}")
-    if options.source and (options.case or options.side):
-        raise BenchError("--from measures nothing, so it takes no --case or --side")
-    plan = make_plan(options.case, options.side)
-    if options.publish:
-        _require_whole(plan, options.rounds)
+    if options.source and (options.case or options.side or options.growth):
+        raise BenchError("--from measures nothing, so it takes no --case, --side or --growth")
+    is_whole = options.growth == ["*"] and (options.rounds or growth.ROUNDS) >= growth.ROUNDS
+    if options.publish and options.growth and not is_whole:
+        raise BenchError(f"--publish needs all of --growth, and {growth.ROUNDS} rounds or more")
+
+
+def _run(options: argparse.Namespace) -> None:
+    _check(options)
+    chooses_cases = options.case or options.side
+    plan = make_plan(options.case, options.side) if chooses_cases or not options.growth else {}
+    patterns = options.growth or ([] if chooses_cases else ["*"])
+    rounds = options.rounds or ROUNDS
+    if options.publish and plan:
+        _require_whole(plan, rounds)
     if options.print_targets:
-        print(*([] if options.source else runner.build_targets(plan)))
+        targets = runner.build_targets(plan) + ([growth.TARGET] if patterns else [])
+        print(*([] if options.source else targets))
         return
 
     if options.source:
         results = Results.from_json(options.source.read_text(errors="replace"))
     else:
-        results = runner.measure(plan, options.rounds, options.build)
+        results = runner.measure(plan, rounds, options.build) if plan else Results(0, {}, {}, {})
+        if patterns:
+            found = growth.measure(patterns, options.rounds or growth.ROUNDS, options.build)
+            results = replace(results, growth=found)
     print(tables.report(results))
     if options.json:
         options.json.write_text(results.to_json())

@@ -3,7 +3,7 @@
 import json
 import re
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .catalog import COMPARISONS
@@ -27,12 +27,43 @@ class Spread:
 Figures = dict[str, Spread]
 
 
+# Ten times the size may cost this many times as much.
+GROWTH_BOUND = 15
+# Ten times the cycles may take this many times the memory, which allows for noise.
+HISTORY_BOUND = 2
+# Less memory than this counts as this much: the resident set moves in large steps.
+MEMORY_FLOOR = 2**20
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Processor time and memory, at n and at 10 n."""
+
+    n: int
+    ns: list[float]
+    bytes: list[float]
+    cut_short: bool  # at 10 n, so the figures there are too low
+
+    @property
+    def time_ratio(self) -> float:
+        return self.ns[1] / self.ns[0]
+
+    @property
+    def memory_ratio(self) -> float:
+        return max(self.bytes[1], MEMORY_FLOOR) / max(self.bytes[0], MEMORY_FLOOR)
+
+    def is_within_bounds(self, key: str) -> bool:
+        bound = HISTORY_BOUND if key.startswith("history_") else GROWTH_BOUND
+        return not self.cut_short and self.time_ratio <= GROWTH_BOUND and self.memory_ratio <= bound
+
+
 @dataclass(frozen=True)
 class Results:
     rounds: int
     machine: dict[str, str]
     versions: dict[str, str]  # by side
     measurements: dict[str, dict[str, Figures]]  # by request, then by side
+    growth: dict[str, Growth] = field(default_factory=dict)  # by CASE.VARIANT.MODE
 
     def times(self, key: str) -> dict[str, float]:
         """Each side's median, in nanoseconds."""
@@ -46,8 +77,8 @@ class Results:
         keys = [case.key for case in COMPARISONS if case.is_headline]
         cases = {key: self.times(key) for key in keys if key in self.measurements}
         text = json.dumps({"cases": cases, **asdict(self)}, indent=2)
-        # A line for each spread keeps the file short enough to read.
-        return re.sub(r'\{\s+("median":[^}]*?)\s+\}', _on_one_line, text) + "\n"
+        # A line for each spread and growth keeps the file short enough to read.
+        return re.sub(r'\{\s+("(?:median|n)":[^}]*?)\s+\}', _on_one_line, text) + "\n"
 
     @classmethod
     def from_json(cls, text: str) -> "Results":
@@ -57,7 +88,8 @@ class Results:
                 request: {side: _figures(figures) for side, figures in sides.items()}
                 for request, sides in data["measurements"].items()
             }
-            return cls(data["rounds"], data["machine"], data["versions"], measurements)
+            growth = {key: Growth(**it) for key, it in data.get("growth", {}).items()}
+            return cls(data["rounds"], data["machine"], data["versions"], measurements, growth)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise BenchError(f"this is not what --json writes: {error!r}") from error
 

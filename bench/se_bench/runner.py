@@ -61,13 +61,17 @@ def interleave(
     }
 
 
-def measure(plan: Plan, rounds: int, build: Path) -> Results:
-    # Ours runs with default settings, whatever the caller's are.
-    environment = {
+def default_environment() -> dict[str, str]:
+    """Ours runs with default settings, whatever the caller's are."""
+    return {
         name: value
         for name, value in os.environ.items()
         if name == "SE_RUNTIME_LIBRARY" or not name.startswith("SE_")
     }
+
+
+def measure(plan: Plan, rounds: int, build: Path) -> Results:
+    environment = default_environment()
     start, others_start = time.monotonic(), _seconds_of_other_work()
     with ExitStack() as stack:
         if "histogram" in plan:

@@ -3,7 +3,7 @@
 import re
 
 from .catalog import COMPARISONS, SIDES, STUDIES, Comparison, Study, Under
-from .results import BenchError, Results, Spread
+from .results import BenchError, Growth, Results, Spread
 
 TIME_UNITS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1.0}
 SIZE_UNITS = {"GiB": 2.0**30, "MiB": 2.0**20, "KiB": 2.0**10}
@@ -137,6 +137,54 @@ def studies(results: Results) -> str:
     return "\n\n".join(filter(None, (_study(study, results) for study in STUDIES)))
 
 
+def growth_line(key: str, it: Growth) -> str:
+    small, large = (number(size / 2**20) for size in it.bytes)
+    return (
+        f"`{key}`: {time(it.ns[0])} to {time(it.ns[1])} ({it.time_ratio:.1f}x), "
+        f"{small} to {large} MiB ({it.memory_ratio:.1f}x){', cut short' if it.cut_short else ''}"
+    )
+
+
+def growth(results: Results) -> str:
+    """A row for each case, with the worst ratios of its variants."""
+    cases: dict[str, dict[str, Growth]] = {}
+    for key, it in results.growth.items():
+        cases.setdefault(key.partition(".")[0], {})[key] = it
+
+    def cell(variants: dict[str, Growth], mode: str) -> str:
+        found = {key: it for key, it in variants.items() if key.endswith(f".{mode}")}
+        if not found:
+            return ""
+        times, memories = zip(
+            *((it.time_ratio, it.memory_ratio) for it in found.values()), strict=True
+        )
+        text = f"{max(times):.1f} / {max(memories):.1f}"
+        return text if all(it.is_within_bounds(key) for key, it in found.items()) else f"**{text}**"
+
+    rows = [
+        [
+            f"`{name}`",
+            f"{next(iter(variants.values())).n:,}",
+            *(cell(variants, mode) for mode in ("plain", "checks", "timeline")),
+        ]
+        for name, variants in cases.items()
+    ]
+    if not rows:
+        return ""
+    misses = [
+        f"- {growth_line(key, it)}"
+        for key, it in results.growth.items()
+        if not it.is_within_bounds(key)
+    ]
+    total = len(results.growth)
+    parts = [
+        _table(["Case", "n", "Plain", "All checks", "Timeline"], rows),
+        f"Within the bounds: {total - len(misses)} of {total}.{' Beyond them:' if misses else ''}",
+        "\n".join(misses),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
 def machine(results: Results) -> str:
     facts = {name.capitalize(): value for name, value in results.machine.items()}
     peers = {SIDES[side].title: it for side, it in results.versions.items() if SIDES[side].is_peer}
@@ -157,13 +205,22 @@ def headline(results: Results) -> str:
 
 def report(results: Results) -> str:
     facts = "; ".join(f"{name}: {value}" for name, value in results.machine.items())
-    parts = [studies(results), sides(results), targets(results), verdict(results), facts]
+    parts = [
+        growth(results),
+        studies(results),
+        sides(results),
+        targets(results),
+        verdict(results),
+        facts,
+    ]
     return "\n\n".join(filter(None, parts))
 
 
 def fill_in(page: str, results: Results) -> str:
     """Rewrites what stands between each <!-- bench: NAME --> and <!-- /bench -->."""
-    parts = {it.__name__: it for it in (targets, verdict, sides, studies, machine, headline)}
+    parts = {
+        it.__name__: it for it in (targets, verdict, sides, studies, growth, machine, headline)
+    }
 
     def replace(match: re.Match[str]) -> str:
         opening, name, old, closing = match.groups()

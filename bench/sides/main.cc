@@ -1,7 +1,7 @@
 // Usage: side_NAME [REQUEST]
 //
 // Answers the request, or else each line of standard input, with a line of
-// JSON. A request is "KEY", "KEY/POINT" or "version".
+// JSON. A request is "KEY", "KEY/POINT", "version" or "cases".
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstdio>
 #include <iostream>
+#include <utility>
 
 #include "side.h"
 
@@ -18,6 +19,14 @@ namespace {
 void Answer(const Side& side, const std::string& request) {
   if (request == "version") {
     std::printf("\"%s\"", side.version().c_str());
+    return;
+  }
+  if (request == "cases") {
+    const char* separator = "[";
+    for (const Case& each : side.cases) {
+      std::printf("%s\"%s\"", std::exchange(separator, ", "), each.key.c_str());
+    }
+    std::printf("]");
     return;
   }
   const std::string key = request.substr(0, request.find('/'));

@@ -4,13 +4,14 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from se_bench import chart, cli, runner, tables
+from se_bench import chart, cli, growth, runner, tables
 from se_bench.catalog import CASES, SIDES
-from se_bench.results import BenchError, Results, Spread
+from se_bench.results import BenchError, Growth, Results, Spread
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLISHED = ["README.md", *(f"docs/performance.{kind}" for kind in ("md", "json", "svg"))]
@@ -139,6 +140,8 @@ def test_options_choose_cases_points_and_sides():
         (["--json", "/absent/out.json"], "a folder that exists"),
         (["--publish", "--side", "ours"], "every case and side"),
         (["--publish", "--rounds", "3"], "7 rounds"),
+        (["--publish", "--growth", "events"], "all of --growth"),
+        (["--publish", "--growth", "--rounds", "2"], "3 rounds"),
         (["--from", "/absent/in.json"], "/absent/in.json"),
         (["--from", __file__], "not what --json writes"),
     ],
@@ -177,10 +180,78 @@ def test_the_chart_puts_equal_factors_equally_far_apart():
     assert umf - floor == pytest.approx(xla - umf) == (chart.RIGHT - chart.LEFT) / 2
 
 
-def test_the_manual_is_what_its_json_gives(tmp_path):
+@pytest.fixture
+def manual(tmp_path):
     (tmp_path / "docs").mkdir()
     for name in PUBLISHED:
         shutil.copy(ROOT / name, tmp_path / name)
-    cli.publish(Results.from_json((ROOT / "docs/performance.json").read_text()), tmp_path)
+    return tmp_path
+
+
+def published(root):
+    return Results.from_json((root / "docs/performance.json").read_text())
+
+
+def test_the_manual_is_what_its_json_gives(manual):
+    cli.publish(published(ROOT), manual)
     for name in PUBLISHED:
-        assert (tmp_path / name).read_bytes() == (ROOT / name).read_bytes(), name
+        assert (manual / name).read_bytes() == (ROOT / name).read_bytes(), name
+
+
+def growth_of(time=10, memory=10, cut_short=False):
+    return Growth(1000, [1e6, time * 1e6], [2**21, memory * 2**21], cut_short)
+
+
+def test_publishing_growth_alone_leaves_the_other_figures(manual):
+    found = {"events.plain": growth_of()}
+    cli.publish(Results(0, {}, {}, {}, found), manual)
+    assert published(manual) == replace(published(ROOT), growth=found)
+    assert "| `events` | 1,000 | 10.0 / 10.0 |" in (manual / "docs/performance.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("key", "found", "is_within"),
+    [
+        ("events.plain", growth_of(time=15, memory=15), True),
+        ("events.plain", growth_of(time=15.1), False),
+        ("events.plain", growth_of(memory=15.1), False),
+        ("events.plain", growth_of(cut_short=True), False),
+        ("events.plain", Growth(1, [1, 1], [0, 15 * 2**20], False), True),
+        ("history_of_streams.plain", growth_of(memory=2), True),
+        ("history_of_streams.plain", growth_of(memory=2.1), False),
+    ],
+)
+def test_growth_is_judged_at_its_bounds(key, found, is_within):
+    assert found.is_within_bounds(key) == is_within
+
+
+def test_a_row_of_growth_shows_the_worst_variant_and_each_miss_is_named():
+    found = {
+        "events.plain": growth_of(time=11, memory=9),
+        "events.shuffled.plain": growth_of(time=9, memory=12),
+        "events.shuffled.timeline": growth_of(time=90),
+    }
+    table, count, misses = tables.growth(Results(0, {}, {}, {}, found)).split("\n\n")
+    assert cells(table) == [["`events`", "1,000", "11.0 / 12.0", "", "**90.0 / 10.0**"]]
+    assert "2 of 3" in count
+    assert misses.startswith("- `events.shuffled.timeline`: 1.00 ms to 90.0 ms")
+
+
+def test_growth_takes_the_least_of_the_rounds_and_repeats_nothing_that_was_cut_short():
+    def measure(times, cut_short):
+        return growth.measure_one(
+            "events.plain",
+            2,
+            lambda _: {"n": 5, "ns": times.pop(0), "bytes": 0, "cut_short": cut_short},
+        )
+
+    assert measure([2, 30, 3, 20], 0) == Growth(5, [2, 20], [0, 0], False)
+    assert measure([2, 30], 1) == Growth(5, [2, 30], [0, 0], True)
+
+
+def test_a_pattern_chooses_a_case_of_growth_or_some_variants():
+    keys = ["streams.plain", "streams.checks", "streams_idle.checks", "events.plain"]
+    assert growth.choose(keys, ["streams"]) == keys[:2]
+    assert growth.choose(keys, ["events,*.checks"]) == keys[1:]
+    with pytest.raises(BenchError, match="'stream'; there are: streams, streams_idle, events"):
+        growth.choose(keys, ["stream"])

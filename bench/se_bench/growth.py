@@ -1,0 +1,64 @@
+"""How cost grows with size: the cases of bench/growth, each at n and at 10 n."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from .results import BenchError, Growth
+from .runner import default_environment
+from .tables import growth_line
+
+TARGET = "bench/growth/growth"
+ROUNDS = 3
+
+Sample = dict[str, float]
+
+
+def choose(keys: list[str], patterns: list[str]) -> list[str]:
+    """A pattern is a case's name, or matches whole keys: CASE.VARIANT.MODE."""
+    chosen: set[str] = set()
+    for pattern in map(str.strip, ",".join(patterns).split(",")):
+        matches = {it for it in keys if fnmatchcase(it, pattern) or it.startswith(f"{pattern}.")}
+        if not matches:
+            names = ", ".join(dict.fromkeys(key.partition(".")[0] for key in keys))
+            raise BenchError(f"there is no growth case {pattern!r}; there are: {names}")
+        chosen |= matches
+    return [key for key in keys if key in chosen]
+
+
+def measure_one(key: str, rounds: int, sample: Callable[[str], Sample]) -> Growth:
+    """Noise only adds, so the least of the rounds counts."""
+    small: list[Sample] = []
+    large: list[Sample] = []
+    while len(large) < rounds and not any(it["cut_short"] for it in large):
+        small.append(sample(f"{key}/1"))
+        large.append(sample(f"{key}/10"))
+
+    def least(figure: str) -> list[float]:
+        return [min(it[figure] for it in samples) for samples in (small, large)]
+
+    return Growth(int(small[0]["n"]), least("ns"), least("bytes"), bool(least("cut_short")[1]))
+
+
+def measure(patterns: list[str], rounds: int, build: Path) -> dict[str, Growth]:
+    def ask(request: str) -> str:
+        done = subprocess.run(
+            [build / TARGET],
+            input=f"{request}\n",
+            stdout=subprocess.PIPE,
+            text=True,
+            env=default_environment(),
+            check=False,
+        )
+        if done.returncode != 0:
+            raise BenchError(f"{TARGET} gave no answer to {request}; see above")
+        return done.stdout
+
+    found = {}
+    for key in choose(json.loads(ask("cases")), patterns):
+        found[key] = measure_one(key, rounds, lambda request: json.loads(ask(request)))
+        print(growth_line(key, found[key]), file=sys.stderr, flush=True)
+    return found
