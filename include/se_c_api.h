@@ -22,21 +22,27 @@
  *   FAILED_PRECONDITION  a handle that was inherited through fork;
  * and whatever the driver reports. Each entry lists only its further errors.
  *
- * Handles are checked numbers, never addresses. A call that outputs one gives
- * the caller one count on it, to be dropped with Handle_Release. Objects keep
- * alive what they need, so any order of release is right, and releasing never
- * waits for or cancels queued work.
+ * Handles are checked numbers, and none is an address that a process can have.
+ * A call that outputs one gives the caller one count on it, to be dropped with
+ * Handle_Release. Objects keep alive what they need, so any order of release is
+ * right, and releasing never waits for or cancels queued work.
  *
  * Threads. Any thread may call any entry at any time, on the same handles. An
  * entry waits for queued work only if its comment says "Waits", or if it calls
  * a driver that takes one call at a time and is busy. A wait that gives a
  * failure does not show that the device has stopped; a destructor does.
  *
+ * Signals. Runtime threads block all signals but SIGSEGV, SIGBUS, SIGFPE,
+ * SIGILL, SIGTRAP, SIGSYS and SIGPROF. Host functions, host kernels, callbacks
+ * and destructors run with that mask, and a thread or process that they start
+ * inherits it: give a process its own, as with POSIX_SPAWN_SETSIGMASK.
+ *
  * Timeouts are in nanoseconds: 0 polls, SE_WAIT_FOREVER never expires. A wait
  * that expires gives DEADLINE_EXCEEDED with SE_ERROR_WAIT_EXPIRED, names the
  * oldest unfinished operation and harms nothing. Signals do not end a wait. In
  * a host function or completion callback, a wait for the caller's own stream
- * gives FAILED_PRECONDITION.
+ * gives FAILED_PRECONDITION; in a host function, so does one for work that
+ * waits for it. A pooled stream that has been lent again is another stream.
  *
  * Structs that open with struct_size grow at the end in later versions. Zero
  * one, input or output, set struct_size to its sizeof, then set what you need:
@@ -79,7 +85,7 @@ extern "C" {
  * ======================================================================== */
 
 #define SE_ABI_MAJOR 1
-#define SE_ABI_MINOR 1
+#define SE_ABI_MINOR 2
 
 #define SE_EXPORT __attribute__((visibility("default")))
 
@@ -811,7 +817,12 @@ typedef struct SE_ExecutorApiFn {
    *
    * A stream runs its operations in order. The first one to fail fails the
    * stream for good: the rest, waits included, are skipped, and the failure
-   * passes through events to whatever waits for them. */
+   * passes through events to whatever waits for them. The outcome of finished
+   * work never changes.
+   *
+   * A failure that no call or callback has given is printed to standard error,
+   * once, when the last stream, event and execution that could give it is gone.
+   * One that the client asked for, as by an abort or a cancel, is not. */
 
   SE_Status* (*Stream_Create)(SE_Executor* executor,
                               const SE_StreamOptions* options,
@@ -1132,6 +1143,19 @@ typedef struct SE_ExecutorApiFn {
                               const SE_DeviceMemoryBase* bindings,
                               uint32_t binding_count,
                               const SE_OpOptions* options);
+
+  /* --- Reading results. Since 1.2 ---------------------------------------- */
+
+  /* Waits as Memory_Synchronize does; call it before the host reads a buffer.
+   * Gives the failure of work that was to write the buffer, any part of it:
+   * while its stream or execution is held, and afterwards if no call or
+   * callback had given that failure. Work that only reads the buffer, as a
+   * copy's source or with SE_ACCESS_READ, does not count.
+   *
+   * A later write, by another stream or a blocking copy, clears the failure if
+   * it comes after it or names the whole buffer. Nothing else consults it. */
+  SE_Status* (*Memory_SynchronizeContents)(const SE_DeviceMemoryBase* memory,
+                                           uint64_t timeout_ns);
 } SE_ExecutorApiFn;
 
 /* The library's one export. Gives the table of a major version, of the newest
@@ -1350,6 +1374,17 @@ typedef struct SE_DriverArg {
   uint64_t size; /* of any of the three */
 } SE_DriverArg;
 
+/* The workgroups [next, end) of a grid, numbered with the first dimension
+ * running fastest. Since 1.2. */
+typedef struct SE_DriverGroupRange {
+  uint64_t next;
+  uint64_t end;
+  /* When *interrupts differs from interrupts_seen, the runtime wants its thread
+   * back. Other threads change it, so read it with a relaxed atomic load. */
+  const uint64_t* interrupts;
+  uint64_t interrupts_seen;
+} SE_DriverGroupRange;
+
 #define SE_GROUP_KERNELS "se.kernels"
 typedef struct SE_DriverKernelFn {
   uint64_t struct_size;
@@ -1372,6 +1407,16 @@ typedef struct SE_DriverKernelFn {
                     SE_DriverKernel* kernel, const SE_LaunchDims* dims,
                     const SE_DriverArg* args, uint32_t arg_count,
                     SE_Error* error);
+  /* Optional, since 1.2. With SE_CONCURRENCY_FREE and no native queues, it is
+   * called in place of launch, on several threads at once, so that a long
+   * launch gives way to other work and ends early on an abort. Runs the range
+   * in order on the calling thread: at least one workgroup, and then until one
+   * fails or it is interrupted. Leaves in next the first that did not succeed.
+   */
+  SE_Code (*launch_groups)(SE_DriverDevice* device, SE_DriverKernel* kernel,
+                           const SE_LaunchDims* dims, const SE_DriverArg* args,
+                           uint32_t arg_count, SE_DriverGroupRange* range,
+                           SE_Error* error);
 } SE_DriverKernelFn;
 
 /* --- Native queues ------------------------------------------------------- */

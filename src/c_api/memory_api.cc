@@ -133,7 +133,16 @@ absl::Status Memory_Synchronize(const SE_DeviceMemoryBase* memory,
                                 uint64_t timeout_ns) {
   BufferRef buffer;
   SE_RETURN_IF_ERROR(buffer.Acquire(memory, "memory"));
-  return SynchronizeBuffer(buffer, Deadline(timeout_ns));
+  return SynchronizeBuffer(buffer, Deadline(timeout_ns),
+                           BufferRef::Outcome::kOfUses);
+}
+
+absl::Status Memory_SynchronizeContents(const SE_DeviceMemoryBase* memory,
+                                        uint64_t timeout_ns) {
+  BufferRef buffer;
+  SE_RETURN_IF_ERROR(buffer.Acquire(memory, "memory"));
+  return SynchronizeBuffer(buffer, Deadline(timeout_ns),
+                           BufferRef::Outcome::kOfWrites);
 }
 
 absl::Status Memory_SetLabel(const SE_DeviceMemoryBase* memory,
@@ -246,6 +255,7 @@ void BindMemoryApi(SE_ExecutorApiFn& api) {
   SE_BIND_FAST(api, Memory_Free);
   SE_BIND(api, Memory_Describe);
   SE_BIND(api, Memory_Synchronize);
+  SE_BIND(api, Memory_SynchronizeContents);
   SE_BIND(api, Memory_SetLabel);
   SE_BIND(api, Memory_GetLabel);
   SE_BIND(api, Stream_AllocateTemporary);

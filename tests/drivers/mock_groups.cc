@@ -332,9 +332,9 @@ SE_Code ImportEvent(SE_DriverDevice* device, void* native,
 }  // namespace
 
 const SE_DriverKernelFn* KernelGroup() {
-  static constexpr SE_DriverKernelFn kGroup = {sizeof(kGroup), LoadModule,
-                                               UnloadModule,   GetKernel,
-                                               ReleaseKernel,  Launch};
+  static constexpr SE_DriverKernelFn kGroup = {
+      sizeof(kGroup), LoadModule, UnloadModule, GetKernel,
+      ReleaseKernel,  Launch,     nullptr};
   return &kGroup;
 }
 

@@ -161,6 +161,7 @@ constinit const SE_DriverKernelFn kKernelGroup = {
     .get_kernel = InContext<GetKernel>,
     .release_kernel = ReleaseKernel,
     .launch = InContext<Launch>,
+    .launch_groups = nullptr,
 };
 
 }  // namespace se::cuda

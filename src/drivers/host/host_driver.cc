@@ -240,6 +240,7 @@ constexpr SE_DriverKernelFn kKernels = {
     .get_kernel = GetKernel,
     .release_kernel = nullptr,
     .launch = Launch,
+    .launch_groups = nullptr,
 };
 
 constexpr SE_DriverVirtualFn kVirtual = {

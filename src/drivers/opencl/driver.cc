@@ -40,6 +40,7 @@ constexpr SE_DriverKernelFn kKernels = {
     .get_kernel = Entry<GetKernel>,
     .release_kernel = Destroy<SE_DriverKernel>,
     .launch = Entry<Launch>,
+    .launch_groups = nullptr,
 };
 
 constexpr SE_DriverQueueFn kQueues = {

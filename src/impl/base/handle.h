@@ -29,8 +29,9 @@ enum class HandleKind : uint32_t {
 // "stream", "stream pool", ...; null for a value that is no kind.
 const char* KindName(HandleKind kind);
 
-// From the top: generation (25 bits), kind (5), runtime tag (10), slot (24).
-// Generations start at 1, so that no small number or null is a handle.
+// From the top: kind (5 bits), generation (25), runtime tag (10), slot (24).
+// Kinds start at 1, so that every handle lies above the 2^57 addresses that a
+// process can have, and no collector takes it for a pointer of its own.
 class Handle {
  public:
   static constexpr uint32_t kMaxSlots = 1U << 24;
@@ -39,12 +40,12 @@ class Handle {
   explicit Handle(const void* pointer)
       : bits_(std::bit_cast<uint64_t>(pointer)) {}
   Handle(uint32_t generation, HandleKind kind, uint32_t tag, uint32_t slot)
-      : bits_(uint64_t{generation} << 39 | static_cast<uint64_t>(kind) << 34 |
+      : bits_(static_cast<uint64_t>(kind) << 59 | uint64_t{generation} << 34 |
               uint64_t{tag} << 24 | slot) {}
 
   uint64_t bits() const { return bits_; }
-  uint32_t generation() const { return bits_ >> 39; }
-  HandleKind kind() const { return static_cast<HandleKind>(bits_ >> 34 & 31); }
+  uint32_t generation() const { return bits_ >> 34 & kMaxGeneration; }
+  HandleKind kind() const { return static_cast<HandleKind>(bits_ >> 59); }
   uint32_t tag() const { return bits_ >> 24 & 1023; }
   uint32_t slot() const { return bits_ & (kMaxSlots - 1); }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "impl/base/handle.h"
@@ -25,7 +26,7 @@ SE_COLD absl::Status OutOfHandles();
 // What a SlotTable needs of its slots.
 struct SlotBase {
   uint32_t index = 0;
-  uint32_t next_free = 0;
+  uint32_t next_free = 0;  // in the SlotList that it is on
 };
 
 // Slots are never moved or freed, so any handle leads either to nothing or to a
@@ -39,6 +40,23 @@ class SlotTable {
   SlotTable(const SlotTable&) = delete;
   SlotTable& operator=(const SlotTable&) = delete;
   ~SlotTable() { std::free(chunks_); }
+
+  // A stack of slots that have no handle. It needs no memory.
+  class SlotList {
+   public:
+    bool empty() const { return first_ == kNone; }
+    void Push(Slot& slot) {
+      slot.next_free = std::exchange(first_, slot.index);
+    }
+    Slot& Pop(const SlotTable& table) {
+      Slot& slot = table.chunks_[first_ / kChunkSize][first_ % kChunkSize];
+      first_ = slot.next_free;
+      return slot;
+    }
+
+   private:
+    uint32_t first_ = kNone;
+  };
 
   // Null unless the handle is of this runtime and process, and of `kind`.
   Slot* Find(Handle handle, HandleKind kind) const {
@@ -66,18 +84,15 @@ class SlotTable {
   // A slot as it was recycled, or a new one.
   absl::StatusOr<Slot*> Claim() {
     const std::lock_guard lock(lock_);
-    if (first_free_ == kNone && !Grow()) return OutOfHandles();
-    Slot* slot = chunks_[first_free_ / kChunkSize] + first_free_ % kChunkSize;
-    first_free_ = slot->next_free;
-    return slot;
+    if (free_.empty() && !Grow()) return OutOfHandles();
+    return &free_.Pop(*this);
   }
 
   // Do not recycle a slot that has used Handle::kMaxGeneration: leaving it idle
   // for good is what keeps its old handles stale.
   void Recycle(Slot& slot) {
     const std::lock_guard lock(lock_);
-    slot.next_free = first_free_;
-    first_free_ = slot.index;
+    free_.Push(slot);
   }
 
   // Visits every slot, in use or not.
@@ -113,8 +128,7 @@ class SlotTable {
     const uint32_t number = used++;
     for (uint32_t i = kChunkSize; i-- > 0;) {
       chunk[i].index = number * kChunkSize + i;
-      chunk[i].next_free = first_free_;
-      first_free_ = chunk[i].index;
+      free_.Push(chunk[i]);
     }
     chunks_[number].store(chunk.release(), std::memory_order_release);
     return true;
@@ -124,7 +138,7 @@ class SlotTable {
   const uint32_t first_chunk_ = AcrossForks<ChunksUsed>().count;
   std::atomic<Slot*>* const chunks_ = NewDirectory();
   SpinLock lock_;
-  uint32_t first_free_ = kNone;
+  SlotList free_;
 };
 
 }  // namespace se::impl

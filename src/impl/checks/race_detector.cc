@@ -250,10 +250,11 @@ class RaceObserver final : public Observer {
 }  // namespace
 
 absl::Status SynchronizeBuffer(const BufferRef& buffer,
-                               const Deadline& deadline) {
+                               const Deadline& deadline,
+                               BufferRef::Outcome outcome) {
   RaceDetector& detector = RaceDetector::Get();
   const std::vector<Point> uses = detector.UsesOf(buffer.slice().opaque);
-  absl::Status status = buffer.Synchronize(deadline);
+  absl::Status status = buffer.Synchronize(deadline, outcome);
   if (std::ranges::all_of(uses, &Point::Reached)) {
     for (const Point& use : uses) detector.Settle(use);
   }

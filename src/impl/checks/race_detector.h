@@ -16,7 +16,8 @@ Ref<Observer> NewRaceObserver(Ref<Reporter> reporter);
 // BufferRef::Synchronize, of which the detector learns. The buffer itself has
 // forgotten the uses that had finished before.
 absl::Status SynchronizeBuffer(const BufferRef& buffer,
-                               const Deadline& deadline);
+                               const Deadline& deadline,
+                               BufferRef::Outcome outcome);
 
 }  // namespace se::impl
 

@@ -1,7 +1,6 @@
 #include "impl/commands/stretch.h"
 
 #include <algorithm>
-#include <optional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -38,6 +37,10 @@ std::vector<Touch> JoinedTouches(absl::Span<const Command> commands) {
   return joined;
 }
 
+uint64_t BytesWritten(const Touch& touch) {
+  return touch.access == SE_ACCESS_READ ? 0 : touch.size;
+}
+
 }  // namespace
 
 Stretch::Stretch(Device& device, Client& client, absl::Span<const Command> all,
@@ -55,16 +58,25 @@ Stretch::Stretch(Device& device, Client& client, absl::Span<const Command> all,
   }
   const std::vector<Touch> touches = JoinedTouches(commands_);
   held_.ranges.reserve(touches.size());
-  std::optional<uint32_t> last_buffer;
-  for (const Touch& touch : touches) {
-    if (touch.slot != kNoSlot) {
-      slot_ranges_.push_back(touch);
-      continue;
+  for (size_t first = 0, next = 0; first < touches.size(); first = next) {
+    size_t chief = first;
+    for (;
+         next < touches.size() && touches[next].buffer == touches[first].buffer;
+         ++next) {
+      const Touch& touch = touches[next];
+      if (BytesWritten(touch) > BytesWritten(touches[chief])) chief = next;
+      if (touch.slot != kNoSlot) {
+        slot_ranges_.push_back(touch);
+      } else {
+        held_.ranges.push_back(
+            {buffers[touch.buffer].Slice(touch.offset, touch.size),
+             touch.access});
+      }
     }
-    held_.ranges.push_back(
-        {buffers[touch.buffer].Slice(touch.offset, touch.size), touch.access});
-    if (std::exchange(last_buffer, touch.buffer) != touch.buffer) {
-      held_.buffers.push_back(&held_.ranges.back().buffer);
+    if (touches[chief].slot != kNoSlot) {
+      chief_slot_ranges_.push_back(touches[chief]);
+    } else {
+      held_.buffers.push_back(&held_.ranges.back() - (next - 1 - chief));
     }
   }
   if (queueable_ && Graph::Suits(device, commands_)) {

@@ -37,6 +37,10 @@ class Stretch {
   // What it touches, with neighbouring ranges joined.
   const HeldAccesses& held() const { return held_; }
   absl::Span<const Touch> slot_ranges() const { return slot_ranges_; }
+  // For each slot, the one of those that does the most to it.
+  absl::Span<const Touch> chief_slot_ranges() const {
+    return chief_slot_ranges_;
+  }
 
   // Complete but for the bindings.
   CommandsOp MakeOp(RefCounted& owner, Ref<Scalars> scalars);
@@ -55,6 +59,7 @@ class Stretch {
   bool computes_ = false;
   HeldAccesses held_;
   std::vector<Touch> slot_ranges_;
+  std::vector<Touch> chief_slot_ranges_;
   std::unique_ptr<Graph> graph_;  // may be null
 };
 

@@ -22,6 +22,9 @@ Execution::~Execution() {
   for (const Part& part : parts_) {
     if (part.stream) part.loan->Unclaim();
   }
+  for (const HeldPoint& end : ends_) {
+    if (Timeline* timeline = end.point().timeline) timeline->DropHolder();
+  }
   for (const SE_DeviceMemoryBase& result : results_) {
     ReleaseBuffer(result.opaque).IgnoreError();
   }
@@ -68,6 +71,7 @@ void Execution::Start(uint64_t id) {
     const Ref<Stream> stream = std::move(parts_[i].stream);
     ends_[i] =
         HeldPoint(parts_[i].loan->profiler().Seal(stream->queue().timeline()));
+    stream->queue().timeline().AddHolder();
   }
   if (observed_) {
     // The timeline shows an execution even if nobody asks after it.
@@ -104,9 +108,9 @@ absl::Status Execution::BlockUntilDone(const Deadline& deadline) {
 absl::StatusOr<bool> Execution::Query() {
   if (!Poll()) {
     for (const HeldPoint& end : ends_) {
-      const Timeline& timeline = *end.point().timeline;
+      Timeline& timeline = *end.point().timeline;
       if (timeline.interrupted() && !IsReached(end)) {
-        SE_RETURN_IF_ERROR(timeline.status());
+        SE_RETURN_IF_ERROR(timeline.Tell(timeline.status()));
       }
     }
     return false;
@@ -205,7 +209,7 @@ absl::Status Execution::Conclude() {
     parts_[i].loan->EndIfDrained();
   }
   if (observed_) Announce();
-  return FirstFailure(ends_);
+  return TellFirstFailure(ends_);
 }
 
 void Execution::Announce() {

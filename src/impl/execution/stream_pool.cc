@@ -47,10 +47,10 @@ void PoolLoan::AbortUnlessReached(Point end, const absl::Status& status) {
   {
     // A loan ends under this lock, and a queue that has failed is not kept.
     const std::lock_guard lock(mutex_);
-    if (end.Reached()) return;
-    end.timeline->Fail(status);
-    // There may be nothing left to skip, which would have done this.
-    end.timeline->MarkFailedAt(end.sequence);
+    if (end.Reached() ||
+        !end.timeline->CancelUnlessReached(end.sequence, status)) {
+      return;
+    }
     queue = queue_;
   }
   queue->Abort(status);

@@ -136,7 +136,11 @@ absl::Status Executor::CopyNow(const char* call, const OpRequest& request,
   if (const auto& observer = streams_->observer()) {
     observer->OnHostAccess(call, request.accesses);
   }
-  return Transfer(*copy, nullptr);
+  SE_RETURN_IF_ERROR(Transfer(*copy, nullptr));
+  for (const BufferAccess& use : request.accesses) {
+    use.buffer.NoteHostAccess(use.access);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace se::impl

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -66,12 +67,7 @@ inline void Buffer::DropAndUnlock(uint64_t count) {
   handle_.store(0, std::memory_order_relaxed);
   lock_.unlock();
 
-  for (size_t i = uses_.size(); i-- > 0;) {
-    if (uses_[i].Reached()) {
-      uses_[i] = uses_.back();
-      uses_.pop_back();
-    }
-  }
+  uses_.KeepUnfinished();
   if (ABSL_PREDICT_FALSE(temporary_observer_.get() != nullptr)) {
     std::exchange(temporary_observer_, nullptr)
         ->OnTemporary(-static_cast<int64_t>(size));
@@ -120,28 +116,6 @@ void Buffer::StoreLabel(absl::string_view label) {
   if (label_ == nullptr) label_ = std::make_unique<std::string>();
   if (label.empty()) return label_->clear();
   label_->assign(label.data(), label.size());
-}
-
-inline void Buffer::Stamp(Point point) {
-  const std::lock_guard lock(lock_);
-  for (Point& use : uses_) {
-    if (use.timeline == point.timeline) {
-      use.sequence = std::max(use.sequence, point.sequence);
-      return;
-    }
-  }
-  AddUse(point);
-}
-
-void Buffer::AddUse(Point point) {
-  // A buffer that outlives many streams must not collect a use for each.
-  for (Point& use : uses_) {
-    if (use.Reached()) {
-      use = point;
-      return;
-    }
-  }
-  uses_.push_back(point);
 }
 
 absl::Status BufferRef::Acquire(const SE_DeviceMemoryBase* slice,
@@ -194,7 +168,22 @@ BufferRef BufferRef::Slice(uint64_t offset_in_buffer, uint64_t size) const {
 
 bool BufferRef::is_slot() const { return buffer_->extent->slot; }
 
-void BufferRef::Stamp(Point point) const { buffer_->Stamp(point); }
+inline Effect BufferRef::EffectOf(uint32_t access) const {
+  if (access == SE_ACCESS_READ || slice_.size == 0) return Effect::kNone;
+  return slice_.size == buffer_->size ? Effect::kWritesAll
+                                      : Effect::kWritesPart;
+}
+
+void BufferRef::Stamp(Point point, uint32_t access) const {
+  const std::lock_guard lock(buffer_->lock_);
+  buffer_->uses_.Add(point, EffectOf(access));
+}
+
+void BufferRef::NoteHostAccess(uint32_t access) const {
+  if (access == SE_ACCESS_READ) return;
+  const std::lock_guard lock(buffer_->lock_);
+  buffer_->uses_.NoteHostWrite(EffectOf(access));
+}
 
 void BufferRef::Release() {
   buffer_->lock_.lock();
@@ -205,18 +194,36 @@ void BufferRef::Release() {
   buffer_->lock_.unlock();
 }
 
-absl::Status BufferRef::Synchronize(const Deadline& deadline) const {
+absl::Status BufferRef::Synchronize(const Deadline& deadline,
+                                    Outcome outcome) const {
   std::unique_lock lock(buffer_->lock_);
-  const auto uses = buffer_->uses_;
+  const absl::Span<const Point> points = buffer_->uses_.points();
+  const absl::InlinedVector<Point, 4> uses(points.begin(), points.end());
+  std::vector<WeakPoint> writes;
+  if (outcome == Outcome::kOfWrites) writes = buffer_->uses_.Writes();
   lock.unlock();
-  absl::Status outcome;
+
+  absl::Status failure;
   for (const Point& use : uses) {
     // If the stream is gone, the use has finished and its outcome is forgotten.
     const auto held = Ref<Timeline>::TryShare(use.timeline);
-    SE_RETURN_IF_ERROR(WaitUntilReached(use, deadline));
-    if (held) outcome.Update(impl::Synchronize(use, deadline));
+    absl::Status waited = WaitUntilReached(use, deadline);
+    if (!waited.ok()) {
+      // A lost device may never finish, which matters below if it was to write.
+      if (outcome == Outcome::kOfWrites && held && held->interrupted())
+        continue;
+      return waited;
+    }
+    if (!held) continue;
+    held->NoteHostSync(use.sequence);
+    if (outcome == Outcome::kOfUses && failure.ok()) {
+      failure = held->Tell(held->StatusAt(use.sequence));
+    }
   }
-  return outcome;
+  for (const WeakPoint& write : writes) {
+    SE_RETURN_IF_ERROR(write.timeline->TellReader(write.sequence));
+  }
+  return failure;
 }
 
 std::string BufferRef::label() const {

@@ -15,6 +15,7 @@
 #include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/driver/device.h"
+#include "impl/memory/buffer_uses.h"
 #include "impl/sync/timeline.h"
 #include "se_c_api.h"
 
@@ -62,12 +63,16 @@ class BufferRef {
   // Another range of the same buffer, which must be in bounds.
   BufferRef Slice(uint64_t offset_in_buffer, uint64_t size) const;
 
-  // Notes that the work up to `point` uses the buffer. May allocate, and
-  // is called under a stream's lock, in the order of each timeline.
-  void Stamp(Point point) const;
+  // Notes that the work up to `point` makes an SE_ACCESS_* to the slice. May
+  // allocate, and is called under a stream's lock, in the order of each
+  // timeline.
+  void Stamp(Point point, uint32_t access) const;
+  // The same for an access that the host has finished.
+  void NoteHostAccess(uint32_t access) const;
 
-  // Memory_Synchronize.
-  absl::Status Synchronize(const Deadline& deadline) const;
+  // Memory_Synchronize and Memory_SynchronizeContents.
+  enum class Outcome { kOfUses, kOfWrites };
+  absl::Status Synchronize(const Deadline& deadline, Outcome outcome) const;
 
   // slice().opaque identifies the buffer for good.
   const SE_DeviceMemoryBase& slice() const { return slice_; }
@@ -88,6 +93,7 @@ class BufferRef {
   absl::StatusOr<SE_NativeMemory> Native() const;
 
  private:
+  Effect EffectOf(uint32_t access) const;
   void Take(Buffer& held, const SE_DeviceMemoryBase& slice);
   void Release();
 

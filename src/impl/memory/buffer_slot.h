@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "impl/base/hints.h"
@@ -16,6 +15,7 @@
 #include "impl/base/ref.h"
 #include "impl/base/slot_table.h"
 #include "impl/base/spin.h"
+#include "impl/memory/buffer_uses.h"
 #include "impl/memory/extent.h"
 #include "impl/memory/memory_observer.h"
 #include "impl/sync/timeline.h"
@@ -71,12 +71,9 @@ class alignas(kCacheLine) Buffer : public SlotBase {
   void set_label(absl::string_view label) {
     if (label_ != nullptr || !label.empty()) StoreLabel(label);
   }
-  absl::Span<const Point> uses() const { return uses_; }
+  absl::Span<const Point> uses() const { return uses_.points(); }
   // Forgets all uses but `point`, which may be null.
-  void ResetUses(Point point) {
-    while (!uses_.empty()) uses_.pop_back();  // clear() would drop the storage
-    if (point.timeline != nullptr) uses_.push_back(point);
-  }
+  void ResetUses(Point point) { uses_.Reset(point); }
   // Whether the slot has no generation left for another handle.
   bool worn_out() const { return generation_ == Handle::kMaxGeneration; }
   // Gives the slot back to the table.
@@ -110,7 +107,6 @@ class alignas(kCacheLine) Buffer : public SlotBase {
   uint64_t size = 0;    // as requested
   uint64_t allocated_size = 0;
   Block* block = nullptr;  // null if it is empty or imported
-  Buffer* next = nullptr;  // for the owner's lists
 
  private:
   friend BufferRef;
@@ -124,20 +120,19 @@ class alignas(kCacheLine) Buffer : public SlotBase {
            clients() != 0;
   }
   SE_APART void StoreLabel(absl::string_view label);
-  void Stamp(Point point);
-  SE_APART void AddUse(Point point);
   // Drops a count and unlocks; retires the buffer if that was the last.
   void DropAndUnlock(uint64_t count);
   SE_APART void DropLastHold();
 
+  Ref<MemoryObserver> temporary_observer_;
   std::atomic<uint64_t> handle_{0};
   SpinLock lock_;
   uint32_t generation_ = 0;
-  uint64_t counts_ = 0;                 // of clients and of BufferRefs
-  absl::InlinedVector<Point, 1> uses_;  // the last on each timeline
+  uint64_t counts_ = 0;  // of clients and of BufferRefs
+  BufferUses uses_;
   std::unique_ptr<std::string> label_;  // kept for the slot's next buffer
-  Ref<MemoryObserver> temporary_observer_;
 };
+static_assert(sizeof(Buffer) == 2 * kCacheLine);
 
 }  // namespace se::impl
 

@@ -2,6 +2,7 @@ impl_sources += files(
   'allocator.cc',
   'block_heap.cc',
   'buffer.cc',
+  'buffer_uses.cc',
   'checker.cc',
   'dlpack.cc',
   'holes.cc',

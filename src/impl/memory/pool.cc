@@ -246,7 +246,7 @@ void Pool::FreeLocked(Buffer& buffer) {
   const auto uses = finished ? absl::Span<const Point>() : buffer.uses();
   if (ABSL_PREDICT_FALSE(
           !IfMemoryAllows([&] { ledger_.Free(buffer.block, uses); }))) {
-    buffer.next = std::exchange(unbooked_, &buffer);
+    unbooked_.Push(buffer);
     return FallBehind();
   }
   if (spare_slots_.size() < kMaxSpareSlots && !buffer.worn_out()) {

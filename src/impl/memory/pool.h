@@ -157,8 +157,8 @@ class Pool final : public ReapedObject, public BufferOwner {
   alignas(kCacheLine) SpinLock lock_;  // guards all that follows
   bool tidy_scheduled_ = false;
   bool behind_ = false;
-  Buffer* unbooked_ = nullptr;  // freed, but still live in the ledger
-  uint64_t open_caches_ = 0;    // a bit for each
+  BufferTable::SlotList unbooked_;  // freed, but still live in the ledger
+  uint64_t open_caches_ = 0;        // a bit for each
   std::vector<Buffer*> spare_slots_;
   Ledger ledger_;
   std::shared_ptr<const PressureHook> hook_;

@@ -273,9 +273,8 @@ void Pool::CatchUp() {
   {
     const std::lock_guard lock(lock_);
     behind_ = false;
-    for (Buffer* buffer = std::exchange(unbooked_, nullptr);
-         buffer != nullptr;) {
-      FreeLocked(*std::exchange(buffer, buffer->next));
+    for (auto left = std::exchange(unbooked_, {}); !left.empty();) {
+      FreeLocked(left.Pop(Buffers()));
     }
     if (ledger_.finished()) self = std::move(self_);
   }

@@ -18,7 +18,8 @@ namespace se::impl {
 
 struct HeldAccesses {
   std::vector<BufferAccess> ranges;
-  std::vector<const BufferRef*> buffers;  // one of the above for each buffer
+  // For each buffer, the one of the above that does the most to it.
+  std::vector<const BufferAccess*> buffers;
 };
 
 // Compares where the bytes are, since two handles may stand for one memory.

@@ -55,7 +55,7 @@ absl::Status NativeQueue::AwaitHandOver(uint64_t sequence,
       SleepFor(std::min(deadline.RemainingNs(), 100 * kMicrosecond));
     }
   }
-  return timeline().status();
+  return timeline().Tell(timeline().status());
 }
 
 void NativeQueue::Pump(Worker* worker) {

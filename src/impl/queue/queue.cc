@@ -115,7 +115,7 @@ void Queue::TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
 }
 
 void Queue::Abort(const absl::Status& status) {
-  timeline_->Fail(status);
+  timeline_->Fail(status, Timeline::Asked::kYes);
   const absl::Cleanup end_wait = [this] {
     const std::lock_guard lock(hold_lock_);
     Timeline* const awaited = std::exchange(held_for_, {}).timeline;
@@ -211,20 +211,21 @@ void Queue::FailAt(Op& op, uint64_t sequence, const absl::Status& status) {
   const absl::Status failure = Explain(status, [&] {
     return absl::StrCat(Describe(op.View(identity_, sequence)), " failed");
   });
-  if (timeline_->Fail(failure)) Log(LogLevel::kError, failure.message());
+  const bool asked = op.kind() == OpKind::kSection ||
+                     (absl::IsCancelled(status) && client().has_quiesced());
+  if (timeline_->Fail(failure,
+                      asked ? Timeline::Asked::kYes : Timeline::Asked::kNo)) {
+    Log(LogLevel::kError, failure.message());
+  }
   timeline_->MarkFailedAt(sequence);
 }
 
 void Queue::Inherit(Op& wait, uint64_t sequence) {
   const auto& payload = wait.As<WaitOp>();
   if (payload.order_only) return;
-  // As it is: the cause names its own operation, and a long chain of streams
-  // must not make a long message.
-  absl::Status status = payload.point.Reached()
-                            ? payload.record.held.status()
-                            : payload.point.timeline->status();
-  if (status.ok()) return;
-  timeline_->Fail(std::move(status));
+  // One that is over but not reached has been interrupted, and so has failed.
+  if (payload.record.held.status().ok()) return;
+  timeline_->FailLike(*payload.point.timeline);
   timeline_->MarkFailedAt(sequence);
 }
 

@@ -88,7 +88,7 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
     bool empty_ = true;
   };
 
-  // Fails the queue, and ends a wait that it is in.
+  // Fails the queue as the client has asked, and ends a wait that it is in.
   void Abort(const absl::Status& status);
   // The same for a lost device; it also wakes the threads that wait for it.
   void FailAsLost();
@@ -178,10 +178,13 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   bool Append(Request& request, Payload payload, const Tail& tail);
   static bool Stamp(const OpRequest& request, Point at) {
     return IfMemoryAllows([&] {
-      for (const BufferAccess& access : request.accesses)
-        access.buffer.Stamp(at);
+      for (const BufferAccess& use : request.accesses) {
+        use.buffer.Stamp(at, use.access);
+      }
       if (request.held == nullptr) return;
-      for (const BufferRef* buffer : request.held->buffers) buffer->Stamp(at);
+      for (const BufferAccess* use : request.held->buffers) {
+        use->buffer.Stamp(at, use->access);
+      }
     });
   }
   SE_APART void TellSubmit(Op& op, uint64_t sequence, const OpRequest* request);

@@ -93,11 +93,14 @@ Stream::Stream(Ref<StreamContext> context, Ref<Queue> queue,
       queue_(std::move(queue)),
       loan_(std::move(loan)) {
   context_->List(*queue_);
+  queue_->timeline().BeginUse();
+  queue_->timeline().AddHolder();
 }
 
 void Stream::UnlistAndDelete() {
   queue_->EndOfWork();  // so that teardown waits for foreign work too
   queue_->set_has_foreign_work(false);
+  queue_->timeline().DropHolder();
   context_->Unlist(*queue_);
   RefCounted::Destroy();
 }
@@ -149,7 +152,7 @@ absl::StatusOr<bool> Stream::Query() { return PollEnd(impl::Query); }
 
 absl::Status Stream::Status() {
   tail().Poll();
-  return queue_->timeline().status();
+  return queue_->timeline().Tell(queue_->timeline().status());
 }
 
 absl::Status Stream::Launch(OpRequest& request, Kernel& kernel,

@@ -25,18 +25,13 @@ absl::Status SubmitStretch(Queue::Batch& batch, OpRequest& request,
                            const CommandBuffer::Bindings& bindings,
                            bool observed) {
   request.held = &stretch.held();
-  if (observed) {
-    for (const Touch& range : stretch.slot_ranges()) {
-      const BufferRef& buffer = bindings.buffers[range.slot];
-      request.accesses.push_back(
-          {buffer.Slice(buffer.slice().offset + range.offset, range.size),
-           range.access});
-    }
-  } else {
-    // Only the race detector needs the ranges, and there may be many.
-    for (const BufferRef& buffer : bindings.buffers) {
-      request.accesses.push_back({buffer.Slice(0, 0), SE_ACCESS_READ_WRITE});
-    }
+  // Only the race detector needs all the ranges, and there may be many.
+  for (const Touch& range :
+       observed ? stretch.slot_ranges() : stretch.chief_slot_ranges()) {
+    const BufferRef& buffer = bindings.buffers[range.slot];
+    request.accesses.push_back(
+        {buffer.Slice(buffer.slice().offset + range.offset, range.size),
+         range.access});
   }
   return batch.Submit(request, stretch.MakeOp(commands, bindings.scalars),
                       BindingsTail{bindings.locations});

@@ -104,10 +104,11 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
   absl::Status outcome;
   for (const auto& [end, in_use] : ends) {
     SE_RETURN_IF_ERROR(WaitUntilReached(end.point(), deadline));
-    const absl::Status status = Synchronize(end.point(), deadline);
-    if (in_use) outcome.Update(status);
+    Timeline& timeline = *end.point().timeline;
+    timeline.NoteHostSync(end.point().sequence);
+    if (in_use && outcome.ok()) outcome = timeline.Tell(end.status());
     // The flush must see what they post.
-    end.point().timeline->AwaitWaitersFired();
+    timeline.AwaitWaitersFired();
   }
   for (const Point& end : observed_ends) {
     if (end.Reached()) observer_->OnHostSync(end);

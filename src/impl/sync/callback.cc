@@ -42,7 +42,7 @@ class Callback final : public WhenAll, public Recycled<Callback>, private Task {
     ++own.sequence;
     const OwnWorkScope scope({own, /*holds_stream=*/false});
     const auto may_stall = worker.MayStall();
-    client_.Notify([this] { Call(FirstFailure(points_)); });
+    client_.Notify([this] { Call(TellFirstFailure(points_)); });
   }
 
   void Call(const absl::Status& status) {
@@ -85,6 +85,15 @@ absl::Status FirstFailure(absl::Span<const HeldPoint> points) {
     }
   }
   return first;
+}
+
+absl::Status TellFirstFailure(absl::Span<const HeldPoint> points) {
+  for (const HeldPoint& held : points) {
+    if (Timeline* timeline = held.point().timeline) {
+      timeline->Tell(held.status()).IgnoreError();
+    }
+  }
+  return FirstFailure(points);
 }
 
 absl::Status AddCallback(absl::Span<const HeldPoint> points, WorkerPool& pool,

@@ -4,4 +4,5 @@ impl_sources += files(
   'reporter.cc',
   'timeline.cc',
   'wait.cc',
+  'waiters.cc',
 )

@@ -1,5 +1,7 @@
 #include "impl/sync/timeline.h"
 
+#include <algorithm>
+#include <cstdio>
 #include <mutex>
 #include <utility>
 
@@ -8,9 +10,10 @@
 
 namespace se::impl {
 
-struct Timeline::Spares {
+struct Timeline::Stock {
   SpinLock lock;
-  Timeline* first = nullptr;
+  Timeline* first_spare = nullptr;
+  std::atomic<Timeline*> last_made{nullptr};
 };
 
 bool Point::Poll() const {
@@ -22,14 +25,20 @@ bool Point::Poll() const {
 }
 
 Ref<Timeline> Timeline::Create(Source* source, bool polled) {
+  auto& stock = PerProcess<Stock>();
   Ref<Timeline> timeline;
   {
-    auto& spares = PerProcess<Spares>();
-    const std::lock_guard lock(spares.lock);
-    timeline = Ref<Timeline>::Share(spares.first);
-    if (timeline) spares.first = timeline->next_spare_;
+    const std::lock_guard lock(stock.lock);
+    timeline = Ref<Timeline>::Share(stock.first_spare);
+    if (timeline) stock.first_spare = timeline->next_spare_;
   }
-  if (!timeline) timeline = MakeRef<Timeline>();
+  if (!timeline) {
+    timeline = MakeRef<Timeline>();
+    const std::lock_guard lock(stock.lock);
+    timeline->next_made_ = stock.last_made;
+    stock.last_made = timeline.get();
+  }
+  timeline->AddWeakRef();
   const std::lock_guard lock(timeline->lock_);
   timeline->source_ = source;
   timeline->polled_ = polled;
@@ -38,17 +47,27 @@ Ref<Timeline> Timeline::Create(Source* source, bool polled) {
 
 void Timeline::Destroy() {
   set_observer(nullptr);
+  if (cause_ == this) {
+    PrintIfUntold();
+  } else {
+    cause_->DropRef();
+  }
+  DropWeakRef();
+}
+
+void Timeline::Recycle() {
+  if (cause_ != this) std::exchange(cause_, this)->DropWeakRef();
   {
     const std::lock_guard lock(lock_);
     status_ = absl::OkStatus();
-    failed_ = interrupted_ = false;
+    failed_ = interrupted_ = told_ = false;
     failed_at_ = kNever;
     // So that the next user's origin is not mistaken for this one's end.
     completed_ = ++submitted_;
   }
-  auto& spares = PerProcess<Spares>();
-  const std::lock_guard lock(spares.lock);
-  next_spare_ = std::exchange(spares.first, this);
+  auto& stock = PerProcess<Stock>();
+  const std::lock_guard lock(stock.lock);
+  next_spare_ = std::exchange(stock.first_spare, this);
 }
 
 Ref<Timeline::Source> Timeline::source() {
@@ -73,21 +92,9 @@ SE_FLATTEN bool Timeline::AddWaiter(uint64_t sequence, Waiter& waiter,
   {
     const std::lock_guard lock(lock_);
     if (gives_up && interrupted_) return false;
-    // New waiters mostly belong at the end.
-    Waiter* previous = last_waiter_;
-    while (previous != nullptr && previous->sequence_ > sequence) {
-      previous = previous->previous_;
-    }
-    Waiter*& link = previous == nullptr ? first_waiter_ : previous->next_;
-    waiter.sequence_ = sequence;
-    waiter.listed_ = true;
     waiter.gives_up_ = gives_up;
-    waiter.previous_ = previous;
-    waiter.next_ = std::exchange(link, &waiter);
-    (waiter.next_ == nullptr ? last_waiter_ : waiter.next_->previous_) =
-        &waiter;
-
-    wake_at_.store(first_waiter_->sequence_);
+    waiters_.Add(waiter, sequence);
+    wake_at_.store(waiters_.First()->sequence_);
     if (completed_.load() >= sequence) {
       Unlist(waiter);
       return false;
@@ -100,26 +107,22 @@ SE_FLATTEN bool Timeline::AddWaiter(uint64_t sequence, Waiter& waiter,
 
 bool Timeline::RemoveWaiter(Waiter& waiter) {
   const std::lock_guard lock(lock_);
-  if (!waiter.listed_) return false;
-  Unlist(waiter);
-  return true;
+  return Unlist(waiter);
 }
 
-void Timeline::Unlist(Waiter& waiter) {
-  (waiter.previous_ == nullptr ? first_waiter_ : waiter.previous_->next_) =
-      waiter.next_;
-  (waiter.next_ == nullptr ? last_waiter_ : waiter.next_->previous_) =
-      waiter.previous_;
-  waiter.listed_ = false;
+bool Timeline::Unlist(Waiter& waiter) {
+  if (!waiters_.Remove(waiter)) return false;
   // This only rises, and a stale, lower value costs no more than a look.
-  wake_at_.store(first_waiter_ == nullptr ? kNever : first_waiter_->sequence_,
+  const Waiter* first = waiters_.First();
+  wake_at_.store(first == nullptr ? kNever : first->sequence_,
                  std::memory_order_relaxed);
+  return true;
 }
 
 SE_FLATTEN void Timeline::FireWaiters() {
   while (completed() >= wake_at_.load()) {
     std::unique_lock lock(lock_);
-    Waiter* waiter = first_waiter_;
+    Waiter* waiter = waiters_.First();
     if (waiter == nullptr || waiter->sequence_ > completed()) return;
     Unlist(*waiter);
     firing_.fetch_add(1, std::memory_order_relaxed);
@@ -145,40 +148,111 @@ uint64_t Timeline::failed_ns() const {
   return failed_ns_;
 }
 
-bool Timeline::Fail(absl::Status status) {
+absl::Status Timeline::SettledStatusAt(uint64_t sequence) const {
   const std::lock_guard lock(lock_);
+  return sequence < failed_at_ ? absl::OkStatus() : status_;
+}
+
+bool Timeline::SetFailure(absl::Status status, Asked asked) {
   if (failed_) return false;
   status_ = std::move(status);
   failed_ns_ = NowNs();
+  to_print_ = asked == Asked::kNo && cause_ == this;
   failed_ = true;
   return true;
 }
 
+bool Timeline::Fail(absl::Status status, Asked asked) {
+  const std::lock_guard lock(lock_);
+  return SetFailure(std::move(status), asked);
+}
+
+void Timeline::FailLike(Timeline& cause) {
+  absl::Status status = cause.status();
+  const std::lock_guard lock(lock_);
+  if (failed_) return;
+  cause_ = cause.cause_;
+  cause_->AddRef();
+  cause_->AddWeakRef();
+  SetFailure(std::move(status), Asked::kNo);
+}
+
+// The queue advances without the lock, so the mark is made first and taken back
+// if it came too late. All four accesses are sequentially consistent: whoever
+// has seen the point reached and unmarked has made this see it reached, and
+// whoever sees the mark looks again under the lock.
+bool Timeline::MarkUnlessReached(uint64_t sequence) {
+  const uint64_t before = failed_at_;
+  failed_at_ = std::min(before, sequence);
+  if (completed() < sequence) return true;
+  failed_at_ = before;
+  return false;
+}
+
+bool Timeline::CancelUnlessReached(uint64_t sequence, absl::Status status) {
+  const std::lock_guard lock(lock_);
+  if (!MarkUnlessReached(sequence)) return false;
+  SetFailure(std::move(status), Asked::kYes);
+  return true;
+}
+
 void Timeline::MarkFailedAt(uint64_t sequence) {
-  // A device may report a fault that lies before one already known.
-  uint64_t known = failed_at_;
-  while (sequence < known &&
-         !failed_at_.compare_exchange_weak(known, sequence)) {
-  }
+  const std::lock_guard lock(lock_);
+  MarkUnlessReached(sequence);
 }
 
 void Timeline::Interrupt() {
   Waiter* leaving = nullptr;
   {
     const std::lock_guard lock(lock_);
+    while (!MarkUnlessReached(completed() + 1)) {
+    }
     interrupted_ = true;
-    for (Waiter* next = first_waiter_; next != nullptr;) {
-      Waiter& waiter = *std::exchange(next, next->next_);
-      if (waiter.gives_up_) {
-        Unlist(waiter);
-        waiter.next_ = std::exchange(leaving, &waiter);
+    Waiters all = std::exchange(waiters_, {});
+    while (Waiter* waiter = all.First()) {
+      all.Remove(*waiter);
+      if (waiter->gives_up_) {
+        waiter->after_[0] = std::exchange(leaving, waiter);
       } else {
-        waiter.OnInterrupt();
+        waiters_.Add(*waiter, waiter->sequence_);
+        waiter->OnInterrupt();
       }
     }
+    const Waiter* first = waiters_.First();
+    wake_at_ = first == nullptr ? kNever : first->sequence_;
   }
-  while (leaving != nullptr)
-    std::exchange(leaving, leaving->next_)->OnReached();
+  while (leaving != nullptr) {
+    std::exchange(leaving, leaving->after_[0])->OnReached();
+  }
+}
+
+void Timeline::NoteTold() { cause_->told_ = true; }
+
+absl::Status Timeline::TellReader(uint64_t sequence) {
+  absl::Status status = StatusAt(sequence);
+  if (status.ok() || holders_ > 0) return Tell(std::move(status));
+  // This does not count as telling, or only the first reader would learn of it.
+  return cause_->told_ ? absl::OkStatus() : status;
+}
+
+void Timeline::PrintIfUntold() {
+  if (!to_print_.exchange(false) || told_) return;
+  const absl::Status failure = status();
+  if (failure.ok()) return;  // recycled meanwhile, as the process ends
+  const absl::string_view message = MessageOf(failure);
+  std::fprintf(stderr, "se: unseen-failure: %.*s\n",
+               static_cast<int>(message.size()), message.data());
+}
+
+void Timeline::PrintUntoldFailures() {
+  for (Timeline* timeline = PerProcess<Stock>().last_made; timeline != nullptr;
+       timeline = timeline->next_made_) {
+    timeline->PrintIfUntold();
+  }
+}
+
+[[gnu::destructor]] static void PrintFailuresAtExit() {
+  IfMemoryAllows(Timeline::PrintUntoldFailures);
 }
 
 Point Timeline::BlockerOf(uint64_t sequence) {

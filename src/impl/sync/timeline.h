@@ -5,11 +5,13 @@
 #include <atomic>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/base/spin.h"
+#include "impl/sync/waiters.h"
 
 namespace se::impl {
 
@@ -30,27 +32,6 @@ struct Point {
   // Asks the device, if there is one to ask. Never blocks, but may call the
   // driver and fire waiters, so hold no lock.
   bool Poll() const;
-};
-
-// Told once that a point is reached.
-class Waiter {
- public:
-  // Runs on the thread that advanced the timeline, which holds no lock. Keep it
-  // short: post a task. It may destroy the waiter.
-  virtual void OnReached() = 0;
-  // The device is lost. Runs under the timeline's lock; the waiter stays.
-  virtual void OnInterrupt() {}
-
- protected:
-  ~Waiter() = default;
-
- private:
-  friend Timeline;
-  uint64_t sequence_ = 0;
-  bool listed_ = false;
-  bool gives_up_ = false;
-  Waiter* previous_ = nullptr;
-  Waiter* next_ = nullptr;
 };
 
 // The first of the observer interfaces; each later layer extends it.
@@ -82,9 +63,7 @@ class Timeline final : public RefCounted {
   uint64_t submitted() const {
     return submitted_.load(std::memory_order_acquire);
   }
-  uint64_t completed() const {
-    return completed_.load(std::memory_order_acquire);
-  }
+  uint64_t completed() const { return completed_.load(); }
   // The end of the work so far.
   Point tail() { return {this, submitted()}; }
   bool polled() const { return polled_.load(std::memory_order_relaxed); }
@@ -106,17 +85,43 @@ class Timeline final : public RefCounted {
   bool failed() const { return failed_.load(std::memory_order_acquire); }
   // The first failure, or OK.
   SE_COLD absl::Status status() const;
-  // The outcome of the work up to `sequence`, which must be reached.
+  // The outcome of the work up to `sequence`. Once that is reached, it never
+  // changes.
   absl::Status StatusAt(uint64_t sequence) const {
-    return sequence < failed_at_.load(std::memory_order_acquire)
-               ? absl::OkStatus()
-               : status();
+    return sequence < failed_at_.load() ? absl::OkStatus()
+                                        : SettledStatusAt(sequence);
   }
   // When it failed, on NowNs's clock. A failure that came through a wait is
   // always later than its cause.
   uint64_t failed_ns() const;
   // Whether the device is lost, so that waiting has no point.
   bool interrupted() const { return interrupted_.load(); }
+
+  // Passes a status of this timeline on its way to the client. A failure that
+  // never goes this way, here or where it has spread, is printed when the last
+  // reference to any of those timelines goes, or the process ends.
+  absl::Status Tell(absl::Status status) {
+    if (ABSL_PREDICT_FALSE(!status.ok())) NoteTold();
+    return status;
+  }
+  // What a reader of a buffer gets for a write at `sequence`, which is reached
+  // or interrupted: its failure, unless the client has been told and has let
+  // the stream go. A weak reference will do.
+  absl::Status TellReader(uint64_t sequence);
+  // Counts the streams and executions that a client holds.
+  void AddHolder() { ++holders_; }
+  void DropHolder() { --holders_; }
+
+  // A weak reference keeps the outcome of finished work, and nothing else. To
+  // add one, hold a reference of either kind.
+  void AddWeakRef() { weak_count_.fetch_add(1, std::memory_order_relaxed); }
+  void DropWeakRef() {
+    if (weak_count_.fetch_sub(1, std::memory_order_acq_rel) == 1) Recycle();
+  }
+
+  // Where the work of the queue's current user begins.
+  uint64_t origin() const { return origin_.load(std::memory_order_relaxed); }
+  void BeginUse() { origin_.store(submitted(), std::memory_order_relaxed); }
 
   // What the oldest unfinished operation waits for, if anything. A hint, to
   // explain and to detect hangs.
@@ -143,11 +148,19 @@ class Timeline final : public RefCounted {
   }
   void set_observer(Ref<SyncObserver> observer);
   void DetachSource();
-  // Keeps the first failure only, and says whether this was it.
-  SE_COLD bool Fail(absl::Status status);
+  // These keep the first failure only, and say whether this was it. One that
+  // the client has asked for is never printed.
+  enum class Asked { kNo, kYes };
+  SE_COLD bool Fail(absl::Status status, Asked asked = Asked::kNo);
+  // With the failure of `cause` as it is: that names its own operation, and a
+  // long chain of streams must not make a long message.
+  SE_COLD void FailLike(Timeline& cause);
+  // Fails the timeline and marks `sequence`, as asked, unless that is reached.
+  SE_COLD bool CancelUnlessReached(uint64_t sequence, absl::Status status);
   // Operation `sequence` failed or was skipped. Comes before its Advance.
-  void MarkFailedAt(uint64_t sequence);
-  // Fires the waiters that give up, so hold no lock.
+  SE_COLD void MarkFailedAt(uint64_t sequence);
+  // The unfinished work has failed, and may never finish. Fires the waiters
+  // that give up, so hold no lock.
   void Interrupt();
   // Fires waiters, so hold no lock. Sequentially consistent with AddWaiter:
   // either this sees the waiter, or that sees the progress.
@@ -163,16 +176,27 @@ class Timeline final : public RefCounted {
   // thread.
   void AwaitWaitersFired();
 
+  // For the end of the process.
+  static void PrintUntoldFailures();
+
  private:
-  struct Spares;
+  struct Stock;
   static constexpr uint64_t kNever = UINT64_MAX;
 
   SE_COLD void Destroy() override;
-  void Unlist(Waiter& waiter);
+  SE_COLD void Recycle();
+  SE_COLD absl::Status SettledStatusAt(uint64_t sequence) const;
+  SE_COLD void NoteTold();
+  void PrintIfUntold();
+  // These need the lock.
+  bool Unlist(Waiter& waiter);
+  bool SetFailure(absl::Status status, Asked asked);
+  bool MarkUnlessReached(uint64_t sequence);
   SE_COLD void TellObserver(uint64_t sequence);
 
   // Each of the hot words has its own line, as each has its own writer.
   alignas(kCacheLine) std::atomic<uint64_t> submitted_{0};
+  std::atomic<uint64_t> weak_count_{0};  // and one for all other references
   alignas(kCacheLine) std::atomic<uint64_t> completed_{0};
   alignas(kCacheLine) std::atomic<uint64_t> awaited_{0};
 
@@ -181,18 +205,25 @@ class Timeline final : public RefCounted {
   std::atomic<bool> interrupted_{false};
   std::atomic<bool> polled_{false};
   std::atomic<bool> observed_{false};
+  std::atomic<bool> told_{false};      // of this timeline as a cause
+  std::atomic<bool> to_print_{false};  // likewise
+  std::atomic<uint32_t> holders_{0};
+  std::atomic<uint64_t> origin_{0};
+  // Where the failure began: here, or on a timeline to which this holds a
+  // reference and a weak one. Set before failed_.
+  Timeline* cause_ = this;
+  Timeline* next_spare_ = nullptr;
+  Timeline* next_made_ = nullptr;
 
   alignas(kCacheLine) mutable SpinLock lock_;
   std::atomic<uint64_t> wake_at_{kNever};  // the first waiter's sequence
-  Waiter* first_waiter_ = nullptr;         // sorted by sequence
-  Waiter* last_waiter_ = nullptr;
+  Waiters waiters_;
   std::atomic<uint32_t> firing_{0};
   Point blocked_on_;
   Source* source_ = nullptr;
   Ref<SyncObserver> observer_;
   absl::Status status_;
   uint64_t failed_ns_ = 0;
-  Timeline* next_spare_ = nullptr;
 };
 
 inline bool Point::Reached() const {
@@ -216,7 +247,7 @@ class HeldPoint {
   }
   // Gives up its reference.
   Ref<Timeline> TakeTimeline() { return std::move(timeline_); }
-  // The point must be reached.
+  // The point must be reached or interrupted.
   absl::Status status() const {
     return timeline_ ? timeline_->StatusAt(sequence_) : absl::OkStatus();
   }
@@ -224,6 +255,30 @@ class HeldPoint {
  private:
   Ref<Timeline> timeline_;
   uint64_t sequence_ = 0;
+};
+
+// A point with a weak reference to its timeline. Move-only.
+struct WeakPoint {
+  explicit WeakPoint(Point point)
+      : timeline(point.timeline), sequence(point.sequence) {
+    timeline->AddWeakRef();
+  }
+  WeakPoint(WeakPoint&& other) noexcept
+      : timeline(std::exchange(other.timeline, nullptr)),
+        sequence(other.sequence) {}
+  WeakPoint& operator=(WeakPoint&& other) noexcept {
+    std::swap(timeline, other.timeline);
+    std::swap(sequence, other.sequence);
+    return *this;
+  }
+  ~WeakPoint() {
+    if (timeline != nullptr) timeline->DropWeakRef();
+  }
+
+  Point point() const { return {timeline, sequence}; }
+
+  Timeline* timeline;
+  uint64_t sequence;
 };
 
 }  // namespace se::impl

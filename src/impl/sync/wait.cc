@@ -76,8 +76,7 @@ absl::Status SleepUntilReached(Point point, const Deadline& deadline,
   };
   while (!point.Poll()) {
     if (point.timeline->interrupted()) {
-      const absl::Status status = point.timeline->status();
-      if (!status.ok()) return status;
+      SE_RETURN_IF_ERROR(point.timeline->Tell(point.timeline->status()));
     }
     if (own.holds_stream && DependsOn(point, own)) {
       return OwnWorkError();
@@ -115,17 +114,20 @@ absl::Status Synchronize(Point point, const Deadline& deadline) {
   if (point.timeline == nullptr) return absl::OkStatus();
   SE_RETURN_IF_ERROR(WaitUntilReached(point, deadline));
   point.timeline->NoteHostSync(point.sequence);
-  return point.timeline->StatusAt(point.sequence);
+  return point.timeline->Tell(point.timeline->StatusAt(point.sequence));
 }
 
 absl::StatusOr<bool> Query(Point point) {
   if (point.timeline == nullptr) return true;
   if (!point.Poll()) {
-    if (point.timeline->interrupted()) return point.timeline->status();
+    if (point.timeline->interrupted()) {
+      return point.timeline->Tell(point.timeline->status());
+    }
     return false;
   }
   point.timeline->NoteHostSync(point.sequence);
-  SE_RETURN_IF_ERROR(point.timeline->StatusAt(point.sequence));
+  SE_RETURN_IF_ERROR(
+      point.timeline->Tell(point.timeline->StatusAt(point.sequence)));
   return true;
 }
 
