@@ -1,5 +1,6 @@
 #include <cstddef>
 
+#include "absl/strings/str_cat.h"
 #include "fixture.h"
 
 namespace se::test {
@@ -55,7 +56,8 @@ TEST_F(CommandBufferTest, AnOlderRuntimeServesAllElseAndNamesBothVersions) {
   const absl::Status refusal = old.CreateCommandBuffer().status();
   EXPECT_EQ(refusal.code(), absl::StatusCode::kUnimplemented);
   EXPECT_THAT(std::string(refusal.message()),
-              AllOf(HasSubstr("ABI 1.0"), HasSubstr("ABI 1.1")));
+              AllOf(HasSubstr("ABI 1.0"),
+                    HasSubstr(absl::StrCat("ABI 1.", SE_ABI_MINOR))));
 }
 
 }  // namespace
