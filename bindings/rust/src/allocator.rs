@@ -1,11 +1,13 @@
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::{OptionalString, optional_timeout_ns};
 use crate::closure::{UserData, contained};
 use crate::handle::Handle;
 use crate::memory::size_of_elements;
+use crate::zeroing::Eraser;
 use crate::{Checks, DeviceMemory, Element, Executor, MemoryKind, Result, Runtime, Stream, sys};
 
 /// Counts and sizes in bytes; see `SE_AllocatorStats` in the header.
@@ -89,6 +91,7 @@ pub struct AllocateOptions<'a> {
 pub struct Allocator {
     handle: Handle<sys::SE_Allocator>,
     kind: MemoryKind,
+    pub(crate) eraser: Arc<Eraser>,
 }
 
 impl Executor {
@@ -103,17 +106,21 @@ impl Executor {
         let handle = Handle::create(self.runtime(), |out| unsafe {
             call!(self.runtime(), Allocator_Create(self.as_raw(), &options.raw, out))
         })?;
-        Ok(Allocator { handle, kind })
+        Ok(Allocator { handle, kind, eraser: self.eraser().clone() })
     }
 }
 
 impl Allocator {
-    pub(crate) fn of(executor: &Handle<sys::SE_Executor>, kind: MemoryKind) -> Result<Self> {
+    pub(crate) fn of(
+        executor: &Handle<sys::SE_Executor>,
+        kind: MemoryKind,
+        eraser: Arc<Eraser>,
+    ) -> Result<Self> {
         // SAFETY: the output is a local.
         let handle = Handle::create(executor.runtime(), |out| unsafe {
             call!(executor.runtime(), Executor_GetAllocator(executor.raw(), kind as u32, out))
         })?;
-        Ok(Self { handle, kind })
+        Ok(Self { handle, kind, eraser })
     }
 
     fn runtime(&self) -> Runtime {
@@ -130,11 +137,27 @@ impl Allocator {
         self.kind
     }
 
-    /// A buffer for `len` elements, with unspecified contents. It waits only under pressure.
+    /// A buffer for `len` elements, all zero. It waits only under pressure.
     ///
     /// Whatever the kind of memory, the host reaches this buffer only through copies. See also
     /// [`allocate_pinned`](Self::allocate_pinned).
     pub fn allocate<T: Element>(
+        &self,
+        len: usize,
+        options: AllocateOptions<'_>,
+    ) -> Result<DeviceMemory<T>> {
+        // SAFETY: it is zero before anyone can read it.
+        self.eraser.zero(unsafe { self.allocate_uninit(len, options) }?, options.stream)
+    }
+
+    /// [`allocate`](Self::allocate) without the zeros, and so in a time that does not depend on
+    /// `len`.
+    ///
+    /// # Safety
+    ///
+    /// No element reaches the host or a kernel, directly or through other buffers, before it has
+    /// been written. Work that fails or is skipped writes nothing.
+    pub unsafe fn allocate_uninit<T: Element>(
         &self,
         len: usize,
         options: AllocateOptions<'_>,

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::{Code, Error, Result, sys};
@@ -79,6 +80,11 @@ pub(crate) fn timeout_ns(timeout: Duration) -> u64 {
 /// For a field of options, in which zero would mean the default.
 pub(crate) fn optional_timeout_ns(timeout: Option<Duration>) -> u64 {
     timeout.map_or(0, |timeout| timeout_ns(timeout).max(1))
+}
+
+/// No lock of the crate guards a value that a panic could leave half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A count too large for its field is past the runtime's limit too, and is refused there.

@@ -4,12 +4,15 @@
 //! them, however often, cannot disturb what safe code sees. Memory that the host can see is bound
 //! for one submission at a time, and belongs to a [`Transfer`](crate::Transfer) meanwhile.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use crate::call::{OptionalString, count_of, read_string};
+use crate::call::{OptionalString, count_of, lock, read_string};
 use crate::closure::{UserData, run_recorded_function};
 use crate::handle::Handle;
 use crate::memory::{element_size, size_of_elements};
+use crate::unheard::warn;
+use crate::zeroing::QueuedZeros;
 use crate::{
     Arg, Code, DeviceMemory, DeviceSlice, Element, Error, Executor, Kernel, LaunchDims, MemoryKind,
     PinnedBuffers, Result, Runtime, Stream, sys,
@@ -66,7 +69,16 @@ pub struct CommandBuffer {
 #[derive(Debug)]
 struct Parts {
     handle: Handle<sys::SE_CommandBuffer>,
-    slot_kinds: Mutex<Vec<MemoryKind>>,
+    slots: Mutex<Vec<Slot>>,
+    /// Of the buffers that its commands name, by address.
+    zeros: Mutex<HashMap<usize, Arc<QueuedZeros>>>,
+}
+
+#[derive(Debug)]
+struct Slot {
+    kind: MemoryKind,
+    /// The type of its numbers, until there has been a warning about it.
+    number: Option<&'static str>,
 }
 
 #[derive(Debug)]
@@ -74,6 +86,18 @@ struct OwnedOptions {
     label: OptionalString,
     after: Vec<Command>,
     independent: bool,
+}
+
+impl Slot {
+    fn warn_unless_of(&mut self, bound: Option<&str>, index: usize) {
+        if let Some((own, bound)) = self.number.zip(bound).filter(|(own, bound)| own != bound) {
+            warn(&format!(
+                "submit_pinned: slot {index} holds {own} but is bound to {bound}, whose bytes are \
+                 not converted; give both one type, or make the slot of u8"
+            ));
+            self.number = None;
+        }
+    }
 }
 
 impl Executor {
@@ -85,7 +109,7 @@ impl Executor {
         let handle = Handle::create(self.runtime(), |out| unsafe {
             call!(self.runtime(), CommandBuffer_Create(self.as_raw(), &options, out))
         })?;
-        let parts = Arc::new(Parts { handle, slot_kinds: Mutex::default() });
+        let parts = Arc::new(Parts { handle, slots: Mutex::default(), zeros: Mutex::default() });
         Ok(CommandBuffer { parts, options: None })
     }
 }
@@ -122,13 +146,13 @@ impl CommandBuffer {
     /// can use it.
     pub fn add_slot<T: Element>(&self, len: usize, kind: MemoryKind) -> Result<DeviceMemory<T>> {
         let size = size_of_elements::<T>(len)?;
-        // Held throughout, so that the kinds are in the runtime's order.
-        let mut kinds = self.slot_kinds();
+        // Held throughout, so that the slots are in the runtime's order.
+        let mut slots = lock(&self.parts.slots);
         // SAFETY: the output is a local.
         let slot = DeviceMemory::create(self.runtime(), |out| unsafe {
             call!(self.runtime(), CommandBuffer_AddSlot(self.as_raw(), kind as u32, size, out))
         })?;
-        kinds.push(kind);
+        slots.push(Slot { kind, number: T::SE_NUMBER });
         Ok(slot)
     }
 
@@ -138,9 +162,10 @@ impl CommandBuffer {
         destination: impl Into<DeviceSlice<'a, T>>,
         source: impl Into<DeviceSlice<'a, T>>,
     ) -> Result<Command> {
-        let (to, from) = (destination.into().as_raw(), source.into().as_raw());
+        let (destination, source) = (destination.into(), source.into());
+        let (to, from) = (destination.as_raw(), source.as_raw());
         // SAFETY: the slices and the options outlive the call.
-        self.record(|raw, options, out| unsafe {
+        self.record([destination.zeros(), source.zeros()], |raw, options, out| unsafe {
             call!(self.runtime(), CommandBuffer_Copy(raw, &to, &from, &options, out))
         })
     }
@@ -152,10 +177,11 @@ impl CommandBuffer {
         value: T,
     ) -> Result<Command> {
         const { assert!(matches!(size_of::<T>(), 1 | 2 | 4), "a pattern has 1, 2 or 4 bytes") };
-        let to = destination.into().as_raw();
+        let destination = destination.into();
+        let to = destination.as_raw();
         let (pattern, size) = ((&raw const value).cast(), size_of::<T>() as u32);
         // SAFETY: the pattern is copied during the call.
-        self.record(|raw, options, out| unsafe {
+        self.record([destination.zeros()], |raw, options, out| unsafe {
             call!(self.runtime(), CommandBuffer_Fill(raw, &to, pattern, size, &options, out))
         })
     }
@@ -182,9 +208,10 @@ impl CommandBuffer {
         args: &[Arg<'_>],
     ) -> Result<Command> {
         let (runtime, kernel, dims) = (self.runtime(), kernel.as_raw(), &dims.0);
+        let zeros = args.iter().map(Arg::zeros);
         let (count, args) = (count_of(args), args.as_ptr().cast());
         // SAFETY: an `Arg` is an `SE_KernelArg` that borrows what it points to.
-        self.record(|raw, options, out| unsafe {
+        self.record(zeros, |raw, options, out| unsafe {
             call!(runtime, CommandBuffer_Launch(raw, kernel, dims, args, count, &options, out))
         })
     }
@@ -202,7 +229,7 @@ impl CommandBuffer {
         let Some(entry) = runtime.table().CommandBuffer_HostFunction else {
             return Err(runtime.missing_entry("CommandBuffer_HostFunction"));
         };
-        self.record(|raw, mut options, out| {
+        self.record([], |raw, mut options, out| {
             let data = UserData::new(function);
             options.destructor = data.destructor();
             options.destructor_data = data.hand_over();
@@ -245,9 +272,9 @@ impl CommandBuffer {
     ) -> Result<Vec<sys::SE_DeviceMemoryBase>> {
         let mut listed = Vec::new();
         pinned.list(&mut listed);
-        let kinds = self.slot_kinds();
-        let pinned_slots = kinds.iter().filter(|&&kind| kind == MemoryKind::Pinned).count();
-        let other_slots = kinds.len() - pinned_slots;
+        let mut slots = lock(&self.parts.slots);
+        let pinned_slots = slots.iter().filter(|slot| slot.kind == MemoryKind::Pinned).count();
+        let other_slots = slots.len() - pinned_slots;
         if (listed.len(), others.len()) != (pinned_slots, other_slots) {
             let message = format!(
                 "the command buffer has {pinned_slots} pinned slots and {other_slots} others, but \
@@ -258,16 +285,28 @@ impl CommandBuffer {
             return Err(Error::new(Code::InvalidArgument, message));
         }
         let (mut pinned, mut others) = (listed.into_iter(), others.iter());
-        let bindings = kinds.iter().filter_map(|kind| match kind {
-            MemoryKind::Pinned => pinned.next(),
+        let bindings = slots.iter_mut().enumerate().filter_map(|(index, slot)| match slot.kind {
+            MemoryKind::Pinned => pinned.next().map(|(raw, number)| {
+                slot.warn_unless_of(number, index);
+                raw
+            }),
             MemoryKind::Device => others.next().map(|slice| slice.as_raw()),
         });
         Ok(bindings.collect())
     }
 
+    /// Puts a submission after the zeros of the buffers that it will touch.
+    pub(crate) fn prepare(&self, stream: &Stream, bindings: &[DeviceSlice<'_, u8>]) -> Result<()> {
+        // Copied, since a wait is an operation, and can block at the stream's bound.
+        let recorded: Vec<_> = lock(&self.parts.zeros).values().cloned().collect();
+        let bound = bindings.iter().filter_map(|slice| slice.zeros());
+        recorded.iter().chain(bound).try_for_each(|zeros| zeros.precede(stream))
+    }
+
     /// Gives `entry` the handle, the options, and a place for the command's number.
-    fn record(
+    fn record<'a>(
         &self,
+        zeros: impl IntoIterator<Item = Option<&'a Arc<QueuedZeros>>>,
         entry: impl FnOnce(*mut sys::SE_CommandBuffer, sys::SE_CommandOptions, &mut u32) -> Result<()>,
     ) -> Result<Command> {
         let options = self.options.as_deref().map_or(sized!(SE_CommandOptions {}), |owned| {
@@ -279,12 +318,14 @@ impl CommandBuffer {
             })
         });
         let mut number = 0;
+        // Held across the call, or another thread could finalize and submit in between.
+        let mut zeros = zeros.into_iter().flatten().peekable();
+        let mut recorded = zeros.peek().map(|_| lock(&self.parts.zeros));
         entry(self.as_raw(), options, &mut number)?;
+        if let Some(recorded) = &mut recorded {
+            recorded.extend(zeros.map(|each| (Arc::as_ptr(each).addr(), each.clone())));
+        }
         Ok(Command(number))
-    }
-
-    fn slot_kinds(&self) -> MutexGuard<'_, Vec<MemoryKind>> {
-        self.parts.slot_kinds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn runtime(&self) -> Runtime {
@@ -298,6 +339,7 @@ impl Stream {
     ///
     /// [`submit_pinned`](Self::submit_pinned) binds memory that the host can see.
     pub fn submit(&self, commands: &CommandBuffer, bindings: &[DeviceSlice<'_, u8>]) -> Result<()> {
+        commands.prepare(self, bindings)?;
         let bindings: Vec<_> = bindings.iter().map(|slice| slice.as_raw()).collect();
         let (raw, commands, options) = (self.as_raw(), commands.as_raw(), self.op_options());
         let (count, slices) = (count_of(&bindings), bindings.as_ptr());

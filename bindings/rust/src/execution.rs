@@ -1,10 +1,13 @@
+use std::collections::BTreeMap;
 use std::mem;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::call::{OptionalString, count_of, timeout_ns};
-use crate::closure::pack_callback;
+use crate::call::{OptionalString, count_of, lock, timeout_ns};
 use crate::handle::Handle;
-use crate::{Completion, DeviceMemory, DeviceSlice, Element, Result, Runtime, Stream, sys};
+use crate::unheard::Unheard;
+use crate::zeroing::QueuedZeros;
+use crate::{Code, Completion, DeviceMemory, DeviceSlice, Element, Result, Runtime, Stream, sys};
 
 /// An execution's times and totals; see `SE_Profile` in the header.
 pub type Profile = sys::SE_Profile;
@@ -20,30 +23,46 @@ pub struct ExecutionOptions<'a> {
 
 /// Keeps executions by id. Dropping it unregisters them all.
 #[derive(Debug)]
-pub struct Tracker(Handle<sys::SE_Tracker>);
+pub struct Tracker {
+    handle: Handle<sys::SE_Tracker>,
+    /// By id. The lock is held while an id is made or resolved, so that the two agree.
+    notes: Mutex<BTreeMap<u64, Arc<Notes>>>,
+}
+
+/// What the crate knows about an execution, and the runtime does not.
+#[derive(Debug, Default)]
+struct Notes {
+    unheard: Arc<Unheard>,
+    /// For each result.
+    zeros: Vec<Option<Arc<QueuedZeros>>>,
+}
 
 /// The work on some borrowed streams, followed as a whole.
 ///
 /// `execution.await` and `(&execution).await` wait for it.
 #[derive(Debug)]
-pub struct Execution(Handle<sys::SE_Execution>);
+pub struct Execution {
+    handle: Handle<sys::SE_Execution>,
+    notes: Arc<Notes>,
+}
 
 impl Runtime {
     /// A tracker for executions on any devices.
     pub fn create_tracker(self) -> Result<Tracker> {
         // SAFETY: the output is a local.
-        Handle::create(self, |out| unsafe { call!(self, Tracker_Create(out)) }).map(Tracker)
+        let handle = Handle::create(self, |out| unsafe { call!(self, Tracker_Create(out)) })?;
+        Ok(Tracker { handle, notes: Mutex::default() })
     }
 }
 
 impl Tracker {
     fn runtime(&self) -> Runtime {
-        self.0.runtime()
+        self.handle.runtime()
     }
 
     /// The handle, for [`call!`](crate::call). It stays this object's.
     pub fn as_raw(&self) -> *mut sys::SE_Tracker {
-        self.0.raw()
+        self.handle.raw()
     }
 
     /// Makes one execution of the work so far on streams that were borrowed from pools, and gives
@@ -54,8 +73,12 @@ impl Tracker {
         options: ExecutionOptions<'_>,
     ) -> Result<u64> {
         // The call takes over a count on each stream. It gets new ones, since clones share theirs.
-        let counts = streams.into_iter().map(|stream| stream.handle().retain());
-        let counts = counts.collect::<Result<Vec<_>>>()?;
+        let (counts, unheard): (Vec<_>, _) = streams
+            .into_iter()
+            .map(|stream| Ok((stream.handle().retain()?, stream.unheard().clone())))
+            .collect::<Result<_>>()?;
+        let zeros = options.results.iter().map(|slice| slice.zeros().cloned()).collect();
+        let noted = Arc::new(Notes { unheard: Unheard::of_execution(unheard), zeros });
         let streams: Vec<_> = counts.iter().map(Handle::raw).collect();
         let results: Vec<_> = options.results.iter().map(|slice| slice.as_raw()).collect();
         let label = OptionalString::new("label", options.label)?;
@@ -66,26 +89,31 @@ impl Tracker {
             stream_count: count_of(&streams),
             result_count: count_of(&results),
         });
-        let mut id = 0;
+        let (mut id, mut notes) = (0, lock(&self.notes));
         // SAFETY: all that the options point to outlives the call.
         unsafe { call!(self.runtime(), Tracker_Register(self.as_raw(), &options, &mut id)) }?;
+        notes.insert(id, noted);
         counts.into_iter().for_each(mem::forget);
         Ok(id)
     }
 
     /// The execution with that id. It stays good after the id is unregistered.
     pub fn resolve(&self, id: u64) -> Result<Execution> {
+        let notes = lock(&self.notes);
         // SAFETY: the output is a local.
         let handle = Handle::create(self.runtime(), |out| unsafe {
             call!(self.runtime(), Tracker_Resolve(self.as_raw(), id, out))
         })?;
-        Ok(Execution(handle))
+        Ok(Execution { handle, notes: notes.get(&id).cloned().unwrap_or_default() })
     }
 
     /// Forgets the id. This never waits, and cancels nothing.
     pub fn unregister(&self, id: u64) -> Result<()> {
         // SAFETY: takes no pointer.
-        unsafe { call!(self.runtime(), Tracker_Unregister(self.as_raw(), id)) }
+        unsafe { call!(self.runtime(), Tracker_Unregister(self.as_raw(), id)) }?;
+        // Dropped after the lock is: freeing a buffer can run the report handler.
+        let _noted = lock(&self.notes).remove(&id);
+        Ok(())
     }
 
     /// The registered executions as JSON, each with its oldest unfinished operations.
@@ -99,13 +127,17 @@ impl Tracker {
 }
 
 impl Execution {
+    fn unheard(&self) -> &Arc<Unheard> {
+        &self.notes.unheard
+    }
+
     fn runtime(&self) -> Runtime {
-        self.0.runtime()
+        self.handle.runtime()
     }
 
     /// The handle, for [`call!`](crate::call). It stays this object's.
     pub fn as_raw(&self) -> *mut sys::SE_Execution {
-        self.0.raw()
+        self.handle.raw()
     }
 
     /// Waits for all the streams, even after one has failed, and gives the failure that came first.
@@ -115,30 +147,15 @@ impl Execution {
 
     /// [`block_until_done`](Self::block_until_done) for a limited time.
     pub fn block_until_done_timeout(&self, timeout: Duration) -> Result<()> {
-        let timeout = timeout_ns(timeout);
+        let (raw, timeout) = (self.as_raw(), timeout_ns(timeout));
         // SAFETY: takes no pointer.
-        unsafe { call!(self.runtime(), Execution_BlockUntilDone(self.as_raw(), timeout)) }
+        self.unheard()
+            .give(unsafe { call!(self.runtime(), Execution_BlockUntilDone(raw, timeout)) })
     }
 
-    /// Whether all the streams have finished, or the failure.
-    pub fn query(&self) -> Result<bool> {
-        let mut done = 0;
-        // SAFETY: the output is a local.
-        unsafe { call!(self.runtime(), Execution_Query(self.as_raw(), &mut done)) }?;
-        Ok(done != 0)
-    }
-
-    /// Calls back on a runtime thread with the outcome.
-    pub fn add_callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
-        let (raw, (run, data, destructor)) = (self.as_raw(), pack_callback(callback));
-        // SAFETY: the function, its data and the destructor belong together.
-        unsafe {
-            call!(self.runtime(), Execution_AddCallback(raw, run, data.hand_over(), destructor))
-        }
-    }
-
-    /// Aborts the streams that have work left, with [`Code::Cancelled`](crate::Code::Cancelled).
+    /// Aborts the streams that have work left, with [`Code::Cancelled`].
     pub fn cancel(&self) -> Result<()> {
+        self.unheard().excuse(Code::Cancelled);
         // SAFETY: takes no pointer.
         unsafe { call!(self.runtime(), Execution_Cancel(self.as_raw())) }
     }
@@ -160,12 +177,15 @@ impl Execution {
     }
 
     /// One of them, as a further owner of its buffer. This does not wait for the work.
+    ///
+    /// Results are registered as bytes, and this is a [`cast`](DeviceSlice::cast) of them.
     pub fn result<T: Element>(&self, index: u32) -> Result<DeviceMemory<T>> {
         // SAFETY: the output is a local.
-        DeviceMemory::create(self.runtime(), |out| unsafe {
+        let result = DeviceMemory::create(self.runtime(), |out| unsafe {
             call!(self.runtime(), Execution_GetResult(self.as_raw(), index, out))
-        })
+        })?;
+        Ok(result.with_zeros(self.notes.zeros.get(index as usize).cloned().flatten()))
     }
 }
 
-awaitable!(Execution);
+awaitable!(Execution, Execution_Query, Execution_AddCallback);

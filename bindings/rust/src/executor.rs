@@ -9,6 +9,7 @@ use crate::call::{OptionalString, read_string, timeout_ns};
 use crate::closure::{UserData, contained};
 use crate::handle::Handle;
 use crate::runtime::client;
+use crate::zeroing::Eraser;
 use crate::{
     AllocateOptions, Allocator, AllocatorOptions, Checks, DeviceInfo, DeviceMemory, DeviceSlice,
     Element, MemoryKind, PinnedMemory, Result, Runtime, sys,
@@ -117,10 +118,17 @@ impl Runtime {
         // SAFETY: all that the options point to outlives the call, or is handed over.
         let handle =
             Handle::create(self, |out| unsafe { call!(self, Executor_Open(&raw(), out)) })?;
-        let device_allocator = Allocator::of(&handle, MemoryKind::Device)?;
-        let pinned_allocator = Allocator::of(&handle, MemoryKind::Pinned)?;
+        let eraser = Arc::new(Eraser::new(self, &device_of(&handle)?)?);
+        let device_allocator = Allocator::of(&handle, MemoryKind::Device, eraser.clone())?;
+        let pinned_allocator = Allocator::of(&handle, MemoryKind::Pinned, eraser)?;
         Ok(Executor(Arc::new(Parts { handle, device_allocator, pinned_allocator })))
     }
+}
+
+fn device_of(executor: &Handle<sys::SE_Executor>) -> Result<DeviceInfo> {
+    let (runtime, executor) = (executor.runtime(), executor.raw());
+    // SAFETY: the output is a local.
+    unsafe { DeviceInfo::read(|raw| call!(runtime, Executor_Describe(executor, raw))) }
 }
 
 unsafe extern "C" fn run_report_handler(user_data: *mut c_void, raw: *const sys::SE_Report) {
@@ -153,10 +161,7 @@ impl Executor {
 
     /// Its device.
     pub fn describe(&self) -> Result<DeviceInfo> {
-        // SAFETY: the output is a local.
-        unsafe {
-            DeviceInfo::read(|raw| call!(self.runtime(), Executor_Describe(self.as_raw(), raw)))
-        }
+        device_of(&self.0.handle)
     }
 
     /// How full the device is.
@@ -198,9 +203,23 @@ impl Executor {
         &self.0.pinned_allocator
     }
 
-    /// Device memory for `len` elements, with unspecified contents.
+    pub(crate) fn eraser(&self) -> &Arc<Eraser> {
+        &self.device_allocator().eraser
+    }
+
+    /// Device memory for `len` elements, all zero.
     pub fn allocate<T: Element>(&self, len: usize) -> Result<DeviceMemory<T>> {
         self.device_allocator().allocate(len, AllocateOptions::default())
+    }
+
+    /// [`allocate`](Self::allocate) without the zeros.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Allocator::allocate_uninit`].
+    pub unsafe fn allocate_uninit<T: Element>(&self, len: usize) -> Result<DeviceMemory<T>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.device_allocator().allocate_uninit(len, AllocateOptions::default()) }
     }
 
     /// Pinned memory for `len` elements, all zero.
@@ -214,7 +233,7 @@ impl Executor {
         destination: impl Into<DeviceSlice<'a, T>>,
         source: impl Into<DeviceSlice<'a, T>>,
     ) -> Result<()> {
-        let (to, from) = (destination.into().as_raw(), source.into().as_raw());
+        let (to, from) = (destination.into().for_host()?, source.into().for_host()?);
         // SAFETY: the slices are locals.
         unsafe { call!(self.runtime(), Executor_Copy(self.as_raw(), &to, &from)) }
     }
@@ -225,7 +244,7 @@ impl Executor {
         destination: impl Into<DeviceSlice<'a, T>>,
         source: &[T],
     ) -> Result<()> {
-        let to = destination.into().as_raw();
+        let to = destination.into().for_host()?;
         let (from, size) = (source.as_ptr().cast(), size_of_val(source) as u64);
         // SAFETY: the source is read only during the call.
         unsafe { call!(self.runtime(), Executor_CopyFromHost(self.as_raw(), &to, from, size)) }
@@ -237,7 +256,7 @@ impl Executor {
         destination: &mut [T],
         source: impl Into<DeviceSlice<'a, T>>,
     ) -> Result<()> {
-        let from = source.into().as_raw();
+        let from = source.into().for_host()?;
         let size = size_of_val(destination) as u64;
         let to = destination.as_mut_ptr().cast();
         // SAFETY: the destination is written only during the call, and any bytes are a `T`.

@@ -47,7 +47,7 @@ impl Workgroup<'_> {
         }
     }
 
-    /// The argument at `index`, which is a buffer or local memory.
+    /// The argument at `index`, which is a buffer, or local memory that starts as zero.
     ///
     /// Other workgroups see the same buffer, and two arguments may overlap; hence the cells.
     pub fn slice<T: Element>(&self, index: usize) -> Result<&[Cell<T>]> {
@@ -61,8 +61,9 @@ impl Workgroup<'_> {
         if !data.is_aligned() || arg.size % each != 0 {
             return Err(mismatch::<T>(index, "a whole, aligned slice"));
         }
-        // SAFETY: the memory lasts for this call. Whoever launched has promised that there is no
-        // data race on it, and no read of what was never written.
+        // SAFETY: the memory lasts for this call. It is initialized, unless it was allocated with
+        // the promise that it is written first. Whoever launched has promised that there is no data
+        // race on it.
         Ok(unsafe { slice::from_raw_parts(data, (arg.size / each) as usize) })
     }
 
@@ -80,12 +81,18 @@ unsafe extern "C" fn run<K: HostKernel>(
     call: *const sys::SE_HostKernelCall,
     error: *mut sys::SE_Error,
 ) -> sys::SE_Code {
-    // SAFETY: the runtime lends both for this call, and these fields are in every version.
+    // SAFETY: the runtime lends both for this call, and these fields are in every version. It
+    // has checked the arguments against the parameters, and local memory is this workgroup's own.
     unsafe {
         let args = match (*call).arg_count {
             0 => &[],
             count => slice::from_raw_parts((*call).args, count as usize),
         };
+        for (param, arg) in K::PARAMS.iter().zip(args) {
+            if *param == Param::Local && arg.size > 0 {
+                arg.data.cast::<u8>().write_bytes(0, arg.size as usize);
+            }
+        }
         let workgroup = Workgroup {
             group: (*call).group,
             groups: (*call).groups,

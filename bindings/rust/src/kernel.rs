@@ -1,8 +1,10 @@
 use std::marker::PhantomData;
-use std::slice;
+use std::sync::Arc;
+use std::{ptr, slice};
 
 use crate::call::{c_string, count_of};
 use crate::handle::Handle;
+use crate::zeroing::QueuedZeros;
 use crate::{DeviceSlice, Element, Executor, Result, Stream, sys};
 
 /// Compiled kernels, for one device.
@@ -74,7 +76,7 @@ pub struct KernelInfo {
 #[repr(transparent)]
 pub struct Arg<'a>(sys::SE_KernelArg, PhantomData<&'a ()>);
 
-// SAFETY: it holds a handle, or a shared reference to an `Element`.
+// SAFETY: it holds a handle, and a shared reference to an `Element` or to queued zeros.
 unsafe impl Send for Arg<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Arg<'_> {}
@@ -82,7 +84,7 @@ unsafe impl Sync for Arg<'_> {}
 impl<'a> Arg<'a> {
     /// A value, which the launch copies when it is enqueued.
     pub fn scalar<T: Element>(value: &'a T) -> Self {
-        let (data, size) = (std::ptr::from_ref(value).cast(), size_of::<T>() as u64);
+        let (data, size) = (ptr::from_ref(value).cast(), size_of::<T>() as u64);
         Self::new(sys::SE_KernelArg { kind: sys::SE_ARG_SCALAR, data, size, ..Default::default() })
     }
 
@@ -110,7 +112,17 @@ impl<'a> Arg<'a> {
 
     fn buffer<T: Element>(slice: DeviceSlice<'a, T>, access: u32) -> Self {
         let (kind, memory) = (sys::SE_ARG_BUFFER, slice.as_raw());
-        Self::new(sys::SE_KernelArg { kind, access, memory, ..Default::default() })
+        // The runtime ignores a buffer's `data`. Using it spares each launch a copy of its list.
+        let data = slice.zeros().map_or(ptr::null(), ptr::from_ref).cast();
+        Self::new(sys::SE_KernelArg { kind, access, data, memory, ..Default::default() })
+    }
+
+    pub(crate) fn zeros(&self) -> Option<&'a Arc<QueuedZeros>> {
+        if self.0.kind != sys::SE_ARG_BUFFER {
+            return None;
+        }
+        // SAFETY: `buffer` made it from a reference of this lifetime, or made it null.
+        unsafe { self.0.data.cast::<Arc<QueuedZeros>>().as_ref() }
     }
 
     fn new(raw: sys::SE_KernelArg) -> Self {
@@ -211,9 +223,11 @@ impl Stream {
     /// With this grid and these arguments, the kernel
     ///
     /// - gets the types that it expects, stays inside its slices and keeps to their access;
-    /// - reads no element that has never been written;
+    /// - stores no uninitialized byte, such as padding, or local memory that it has not written
+    ///   (only that of a [`HostKernel`](crate::HostKernel) starts as zero);
     /// - is in no data race, among its workgroups or with work that no stream orders against it.
     pub unsafe fn launch(&self, kernel: &Kernel, dims: LaunchDims, args: &[Arg<'_>]) -> Result<()> {
+        args.iter().filter_map(Arg::zeros).try_for_each(|zeros| zeros.precede(self))?;
         let (raw, kernel, options) = (self.as_raw(), kernel.as_raw(), self.op_options());
         let (count, args) = (count_of(args), args.as_ptr().cast());
         // SAFETY: an `Arg` is an `SE_KernelArg` that borrows what it points to.

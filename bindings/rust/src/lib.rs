@@ -39,6 +39,8 @@ mod stream;
 mod stream_pool;
 mod timer;
 mod transfer;
+mod unheard;
+mod zeroing;
 
 #[allow(missing_docs, non_camel_case_types, non_snake_case, clippy::undocumented_unsafe_blocks)]
 pub mod sys;

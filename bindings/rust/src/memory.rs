@@ -6,29 +6,42 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::{c_string, timeout_ns};
 use crate::handle::Handle;
-use crate::{Code, Error, Result, Runtime, sys};
+use crate::zeroing::QueuedZeros;
+use crate::{Code, Error, Result, Runtime, Stream, sys};
 
 /// What buffers hold, and what kernels take as scalars.
 ///
 /// # Safety
 ///
 /// The type has no padding, and every bit pattern is a value of it.
-pub unsafe trait Element: Copy + Send + Sync + 'static {}
+pub unsafe trait Element: Copy + Send + Sync + 'static {
+    /// The type of number that it is made of. Bytes and structs may stand for any.
+    #[doc(hidden)]
+    const SE_NUMBER: Option<&'static str> = None;
+}
 
 macro_rules! elements {
     ($($type:ty)*) => {$(
         // SAFETY: it is a plain number.
-        unsafe impl Element for $type {}
+        unsafe impl Element for $type {
+            const SE_NUMBER: Option<&'static str> = Some(stringify!($type));
+        }
     )*};
 }
-elements!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
+elements!(u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
+
+// SAFETY: it is a plain number.
+unsafe impl Element for u8 {}
 
 // SAFETY: an array adds no padding.
-unsafe impl<T: Element, const N: usize> Element for [T; N] {}
+unsafe impl<T: Element, const N: usize> Element for [T; N] {
+    const SE_NUMBER: Option<&'static str> = T::SE_NUMBER;
+}
 
 pub(crate) const fn element_size<T: Element>() -> u64 {
     const { assert!(size_of::<T>() > 0, "an element cannot be empty") };
@@ -59,6 +72,7 @@ pub enum MemoryKind {
 #[derive(Debug)]
 pub struct DeviceMemory<T: Element> {
     handle: Handle<sys::SE_Buffer>,
+    zeros: Option<Arc<QueuedZeros>>,
     offset: u64,
     len: usize,
     element: PhantomData<T>,
@@ -73,7 +87,12 @@ impl<T: Element> DeviceMemory<T> {
         let mut raw = sys::SE_DeviceMemoryBase::default();
         create(&mut raw)?;
         let handle = Handle::adopt(runtime, raw.opaque);
-        Ok(Self { handle, offset: raw.offset, len: len_of::<T>(raw)?, element: PhantomData })
+        let len = len_of::<T>(raw)?;
+        Ok(Self { handle, zeros: None, offset: raw.offset, len, element: PhantomData })
+    }
+
+    pub(crate) fn with_zeros(self, zeros: Option<Arc<QueuedZeros>>) -> Self {
+        Self { zeros, ..self }
     }
 
     /// The number of elements.
@@ -90,6 +109,7 @@ impl<T: Element> DeviceMemory<T> {
     pub fn as_slice(&self) -> DeviceSlice<'_, T> {
         DeviceSlice {
             buffer: &self.handle,
+            zeros: self.zeros.as_ref(),
             offset: self.offset,
             len: self.len,
             element: PhantomData,
@@ -115,7 +135,9 @@ impl<T: Element> DeviceMemory<T> {
         unsafe { call!(self.runtime(), Memory_SetLabel(&raw, label.as_ptr())) }
     }
 
-    /// Waits for the work enqueued so far that names the buffer.
+    /// Waits for the work enqueued so far that names the buffer, and gives the failure of the stream
+    /// that used it last, if that is still held. Before a read, prefer
+    /// [`synchronize_contents`](Self::synchronize_contents).
     pub fn synchronize(&self) -> Result<()> {
         self.synchronize_timeout(Duration::MAX)
     }
@@ -125,6 +147,20 @@ impl<T: Element> DeviceMemory<T> {
         let raw = self.as_slice().as_raw();
         // SAFETY: the slice is a local.
         unsafe { call!(self.runtime(), Memory_Synchronize(&raw, timeout_ns(timeout))) }
+    }
+
+    /// Waits as [`synchronize`](Self::synchronize) does, and gives the failure of work that was to
+    /// write the buffer: while its stream is held, and afterwards if nobody had been told. Work
+    /// that only reads the buffer does not count. It needs a runtime of ABI 1.2.
+    pub fn synchronize_contents(&self) -> Result<()> {
+        self.synchronize_contents_timeout(Duration::MAX)
+    }
+
+    /// [`synchronize_contents`](Self::synchronize_contents) for a limited time.
+    pub fn synchronize_contents_timeout(&self, timeout: Duration) -> Result<()> {
+        let raw = self.as_slice().as_raw();
+        // SAFETY: the slice is a local.
+        unsafe { call!(self.runtime(), Memory_SynchronizeContents(&raw, timeout_ns(timeout))) }
     }
 
     pub(crate) fn runtime(&self) -> Runtime {
@@ -151,6 +187,7 @@ fn len_of<T: Element>(raw: sys::SE_DeviceMemoryBase) -> Result<usize> {
 #[derive(Clone, Copy)]
 pub struct DeviceSlice<'a, T: Element> {
     buffer: &'a Handle<sys::SE_Buffer>,
+    zeros: Option<&'a Arc<QueuedZeros>>,
     offset: u64,
     len: usize,
     element: PhantomData<T>,
@@ -190,20 +227,56 @@ impl<'a, T: Element> DeviceSlice<'a, T> {
 
     /// The same bytes as elements of another type, which must fit them.
     pub fn cast<U: Element>(self) -> Result<DeviceSlice<'a, U>> {
-        let len = len_of::<U>(self.as_raw())?;
-        Ok(DeviceSlice { buffer: self.buffer, offset: self.offset, len, element: PhantomData })
+        Ok(self.retyped(len_of::<U>(self.as_raw())?))
     }
 
     /// Its bytes.
     pub fn as_bytes(self) -> DeviceSlice<'a, u8> {
-        let len = self.len * size_of::<T>();
-        DeviceSlice { buffer: self.buffer, offset: self.offset, len, element: PhantomData }
+        self.retyped(self.len * size_of::<T>())
     }
 
     /// The value for [`call!`](crate::call). The count on the buffer stays its owner's.
+    ///
+    /// A buffer that was allocated with a stream may get its zeros from that stream. Order raw work
+    /// after the allocation, and let it take that stream's failure.
     pub fn as_raw(self) -> sys::SE_DeviceMemoryBase {
         let size = self.len as u64 * element_size::<T>();
         sys::SE_DeviceMemoryBase { opaque: self.buffer.raw(), offset: self.offset, size }
+    }
+
+    /// The value for an operation that the stream is about to get.
+    pub(crate) fn for_stream(self, stream: &Stream) -> Result<sys::SE_DeviceMemoryBase> {
+        self.zeros.map_or(Ok(()), |zeros| zeros.precede(stream))?;
+        Ok(self.as_raw())
+    }
+
+    /// The value for a blocking copy.
+    pub(crate) fn for_host(self) -> Result<sys::SE_DeviceMemoryBase> {
+        self.zeros.map_or(Ok(()), |zeros| zeros.precede_host())?;
+        Ok(self.as_raw())
+    }
+
+    pub(crate) fn zeros(self) -> Option<&'a Arc<QueuedZeros>> {
+        self.zeros
+    }
+
+    /// Null if the host cannot reach it.
+    pub(crate) fn host_address(self) -> Result<*mut T> {
+        let (raw, mut info) = (self.as_raw(), sized!(SE_MemoryInfo {}));
+        // SAFETY: the slice and the output are locals.
+        unsafe { call!(self.buffer.runtime(), Memory_Describe(&raw, &mut info)) }?;
+        Ok(info.host_address.cast())
+    }
+
+    /// A further owner of its buffer.
+    pub(crate) fn retain(self) -> Result<DeviceMemory<T>> {
+        let Self { buffer, zeros, offset, len, element } = self;
+        Ok(DeviceMemory { handle: buffer.retain()?, zeros: zeros.cloned(), offset, len, element })
+    }
+
+    fn retyped<U: Element>(self, len: usize) -> DeviceSlice<'a, U> {
+        let Self { buffer, zeros, offset, .. } = self;
+        DeviceSlice { buffer, zeros, offset, len, element: PhantomData }
     }
 }
 

@@ -37,16 +37,11 @@ impl Allocator {
             return Ok(PinnedMemory { memory, data: NonNull::dangling() });
         }
 
-        let (raw, mut info) = (memory.as_slice().as_raw(), sized!(SE_MemoryInfo {}));
-        // SAFETY: the slice and the output are locals.
-        unsafe { call!(memory.runtime(), Memory_Describe(&raw, &mut info)) }?;
-        let address = info.host_address.cast::<T>();
+        let address = memory.as_slice().host_address()?;
         let Some(data) = NonNull::new(address).filter(|data| data.is_aligned()) else {
             let message = format!("the driver's pinned memory at {address:?} cannot be used");
             return Err(Error::new(Code::Internal, message));
         };
-        // SAFETY: the buffer has room for `len` elements, and is ours alone.
-        unsafe { data.write_bytes(0, len) };
         Ok(PinnedMemory { memory, data })
     }
 }
@@ -69,19 +64,22 @@ impl<B: sealed::Owner + Send + 'static> PinnedBuffers for B {}
 pub(crate) mod sealed {
     use crate::{Element, PinnedMemory, sys};
 
+    /// A buffer, and the type of its numbers.
+    pub type Binding = (sys::SE_DeviceMemoryBase, Option<&'static str>);
+
     pub trait Owner {
         /// Appends its buffers, in order.
-        fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>);
+        fn list(&self, buffers: &mut Vec<Binding>);
     }
 
     impl<T: Element> Owner for PinnedMemory<T> {
-        fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>) {
-            buffers.push(self.as_raw());
+        fn list(&self, buffers: &mut Vec<Binding>) {
+            buffers.push((self.as_raw(), T::SE_NUMBER));
         }
     }
 
     impl<B: Owner> Owner for Vec<B> {
-        fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>) {
+        fn list(&self, buffers: &mut Vec<Binding>) {
             self.iter().for_each(|each| each.list(buffers));
         }
     }
@@ -89,7 +87,7 @@ pub(crate) mod sealed {
     macro_rules! tuple {
         ($($index:tt: $part:ident),*) => {
             impl<$($part: Owner),*> Owner for ($($part,)*) {
-                fn list(&self, buffers: &mut Vec<sys::SE_DeviceMemoryBase>) {
+                fn list(&self, buffers: &mut Vec<Binding>) {
                     $(self.$index.list(buffers);)*
                 }
             }

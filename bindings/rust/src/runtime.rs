@@ -2,11 +2,11 @@ use std::ffi::{c_char, c_int, c_ulong, c_void};
 use std::mem::{self, offset_of};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, fmt, ptr};
 
-use crate::call::{OptionalString, c_string, read_string, timeout_ns};
+use crate::call::{OptionalString, c_string, lock, read_string, timeout_ns};
 use crate::sys::{self, SE_ABI_MAJOR, SE_ABI_MINOR, SE_ExecutorApiFn};
 use crate::{Code, Error, Result};
 
@@ -98,7 +98,7 @@ impl Runtime {
             ));
         }
 
-        let mut tables = TABLES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tables = lock(&TABLES);
         if let Some(&(_, known)) = tables.iter().find(|(address, _)| *address == table.addr()) {
             return Ok(Self { table: known });
         }

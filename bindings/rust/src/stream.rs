@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::{OptionalString, c_string, optional_timeout_ns, read_string, timeout_ns};
-use crate::closure::{UserData, pack_callback, run_host_function};
+use crate::closure::{UserData, run_host_function};
 use crate::handle::Handle;
 use crate::memory::element_size;
+use crate::unheard::Unheard;
 use crate::{
     AllocateOptions, Completion, DeviceMemory, DeviceSlice, Element, Error, Event, Executor,
     Result, Runtime, sys,
@@ -71,6 +72,7 @@ pub struct Stream {
 struct Parts {
     handle: Handle<sys::SE_Stream>,
     executor: Executor,
+    unheard: Arc<Unheard>,
 }
 
 impl Executor {
@@ -98,7 +100,7 @@ impl Executor {
 
 impl Stream {
     pub(crate) fn new(handle: Handle<sys::SE_Stream>, executor: Executor) -> Self {
-        Self { parts: Arc::new(Parts { handle, executor }), label: None }
+        Self { parts: Arc::new(Parts { handle, executor, unheard: Arc::default() }), label: None }
     }
 
     pub(crate) fn handle(&self) -> &Handle<sys::SE_Stream> {
@@ -107,6 +109,10 @@ impl Stream {
 
     pub(crate) fn runtime(&self) -> Runtime {
         self.handle().runtime()
+    }
+
+    pub(crate) fn unheard(&self) -> &Arc<Unheard> {
+        &self.parts.unheard
     }
 
     pub(crate) fn op_options(&self) -> sys::SE_OpOptions {
@@ -159,15 +165,7 @@ impl Stream {
     /// Its failure, as far as it is known by now.
     pub fn status(&self) -> Result<()> {
         // SAFETY: takes no pointer.
-        unsafe { call!(self.runtime(), Stream_Status(self.as_raw())) }
-    }
-
-    /// Whether all work so far has finished, or its failure.
-    pub fn query(&self) -> Result<bool> {
-        let mut done = 0;
-        // SAFETY: the output is a local.
-        unsafe { call!(self.runtime(), Stream_Query(self.as_raw(), &mut done)) }?;
-        Ok(done != 0)
+        self.unheard().give(unsafe { call!(self.runtime(), Stream_Status(self.as_raw())) })
     }
 
     /// Waits for all work so far, and gives its failure if it has one.
@@ -177,13 +175,15 @@ impl Stream {
 
     /// [`synchronize`](Self::synchronize) for a limited time; see [`Error::is_wait_expired`].
     pub fn synchronize_timeout(&self, timeout: Duration) -> Result<()> {
+        let (raw, timeout) = (self.as_raw(), timeout_ns(timeout));
         // SAFETY: takes no pointer.
-        unsafe { call!(self.runtime(), Stream_Synchronize(self.as_raw(), timeout_ns(timeout))) }
+        self.unheard().give(unsafe { call!(self.runtime(), Stream_Synchronize(raw, timeout)) })
     }
 
     /// Fails the stream, unless it has failed already. Work that has reached the device may run.
     pub fn abort(&self, reason: &Error) -> Result<()> {
         let (code, message) = (reason.code(), c_string("reason", reason.message_without_nul())?);
+        self.unheard().excuse(code);
         // SAFETY: the message outlives the call.
         unsafe { call!(self.runtime(), Stream_Abort(self.as_raw(), code as i32, message.as_ptr())) }
     }
@@ -196,7 +196,8 @@ impl Stream {
         Ok(same != 0)
     }
 
-    /// Device memory in this stream's order. Others must wait for the stream before they touch it.
+    /// Device memory in this stream's order, all zero. Others must wait for the stream before they
+    /// touch it.
     pub fn allocate<T: Element>(&self, len: usize) -> Result<DeviceMemory<T>> {
         let options = AllocateOptions { stream: Some(self), ..Default::default() };
         self.executor().device_allocator().allocate(len, options)
@@ -205,6 +206,31 @@ impl Stream {
     /// As [`allocate`](Self::allocate), for scratch memory that counts towards the profile of an
     /// execution. It gets this stream's label.
     pub fn allocate_temporary<T: Element>(&self, len: usize) -> Result<DeviceMemory<T>> {
+        // SAFETY: it is zero before anyone can read it.
+        let memory = unsafe { self.allocate_temporary_uninit(len) }?;
+        self.executor().eraser().zero(memory, Some(self))
+    }
+
+    /// [`allocate`](Self::allocate) without the zeros.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Allocator::allocate_uninit`](crate::Allocator::allocate_uninit).
+    pub unsafe fn allocate_uninit<T: Element>(&self, len: usize) -> Result<DeviceMemory<T>> {
+        let options = AllocateOptions { stream: Some(self), ..Default::default() };
+        // SAFETY: the caller's promise.
+        unsafe { self.executor().device_allocator().allocate_uninit(len, options) }
+    }
+
+    /// [`allocate_temporary`](Self::allocate_temporary) without the zeros.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Allocator::allocate_uninit`](crate::Allocator::allocate_uninit).
+    pub unsafe fn allocate_temporary_uninit<T: Element>(
+        &self,
+        len: usize,
+    ) -> Result<DeviceMemory<T>> {
         let (raw, each, label) = (self.as_raw(), element_size::<T>(), self.op_options().label);
         // SAFETY: the label outlives the call.
         DeviceMemory::create(self.runtime(), |out| unsafe {
@@ -218,7 +244,7 @@ impl Stream {
         destination: impl Into<DeviceSlice<'a, T>>,
         source: impl Into<DeviceSlice<'a, T>>,
     ) -> Result<()> {
-        let (to, from) = (destination.into().as_raw(), source.into().as_raw());
+        let (to, from) = (destination.into().for_stream(self)?, source.into().for_stream(self)?);
         // SAFETY: the slices and the options outlive the call.
         unsafe { call!(self.runtime(), Stream_Copy(self.as_raw(), &to, &from, &self.op_options())) }
     }
@@ -229,7 +255,8 @@ impl Stream {
         send_buffer: impl Into<DeviceSlice<'a, T>>,
         recv_buffer: impl Into<DeviceSlice<'a, T>>,
     ) -> Result<()> {
-        let (send, recv) = (send_buffer.into().as_raw(), recv_buffer.into().as_raw());
+        let (send, recv) =
+            (send_buffer.into().for_stream(self)?, recv_buffer.into().for_stream(self)?);
         let (raw, options) = (self.as_raw(), self.op_options());
         // SAFETY: the slices and the options outlive the call.
         unsafe {
@@ -244,7 +271,7 @@ impl Stream {
         value: T,
     ) -> Result<()> {
         const { assert!(matches!(size_of::<T>(), 1 | 2 | 4), "a pattern has 1, 2 or 4 bytes") };
-        let (to, options) = (destination.into().as_raw(), self.op_options());
+        let (to, options) = (destination.into().for_stream(self)?, self.op_options());
         let (pattern, size) = ((&raw const value).cast(), size_of::<T>() as u32);
         // SAFETY: the pattern is copied during the call.
         unsafe { call!(self.runtime(), Stream_Fill(self.as_raw(), &to, pattern, size, &options)) }
@@ -272,26 +299,6 @@ impl Stream {
             let run = Some(run_host_function::<F> as _);
             runtime.take_status(entry(self.as_raw(), run, options.destructor_data, &options))
         }
-    }
-
-    /// Calls back on a runtime thread with the outcome of the work so far. Nothing waits for that.
-    pub fn add_callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
-        let (raw, (run, data, destructor)) = (self.as_raw(), pack_callback(callback));
-        // SAFETY: the function, its data and the destructor belong together.
-        unsafe { call!(self.runtime(), Stream_AddCallback(raw, run, data.hand_over(), destructor)) }
-    }
-
-    /// A new event for the work so far.
-    pub fn record(&self) -> Result<Event> {
-        let event = self.executor().create_event()?;
-        self.record_event(&event)?;
-        Ok(event)
-    }
-
-    /// Makes the event stand for the work so far. Earlier waits keep the record that they saw.
-    pub fn record_event(&self, event: &Event) -> Result<()> {
-        // SAFETY: takes no pointer.
-        unsafe { call!(self.runtime(), Stream_RecordEvent(self.as_raw(), event.as_raw())) }
     }
 
     /// Holds later work back until the event's latest record is complete.
@@ -327,4 +334,4 @@ impl Stream {
     }
 }
 
-awaitable!(Stream);
+awaitable!(Stream, Stream_Query, Stream_AddCallback);

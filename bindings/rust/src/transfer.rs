@@ -79,7 +79,7 @@ impl Stream {
         T: Element,
         B: AsRef<[T]> + Send + 'static,
     {
-        let (raw, to) = (self.as_raw(), destination.into().as_raw());
+        let (raw, to) = (self.as_raw(), destination.into().for_stream(self)?);
         let pinned = as_pinned::<T>(&source).map(PinnedMemory::as_raw);
         let (loan, source) = Loan::new(source);
         let options = || self.op_options_keeping(UserData::new(loan.clone()));
@@ -108,7 +108,7 @@ impl Stream {
         T: Element,
         B: AsMut<[T]> + Send + 'static,
     {
-        let (raw, from) = (self.as_raw(), source.into().as_raw());
+        let (raw, from) = (self.as_raw(), source.into().for_stream(self)?);
         let pinned = as_pinned::<T>(&destination).map(PinnedMemory::as_raw);
         let (loan, mut destination) = Loan::new(destination);
         let options = || self.op_options_keeping(UserData::new(loan.clone()));
@@ -127,6 +127,9 @@ impl Stream {
 
     /// As [`submit`](Self::submit), for commands with pinned slots. `pinned` is bound to those, in
     /// order, and `others` to the rest. The transfer gives `pinned` back after the last command.
+    ///
+    /// Bindings are bytes. Numbers of another type than the slot's are not converted, and get a
+    /// warning on standard error, once for each slot.
     pub fn submit_pinned<B: PinnedBuffers>(
         &self,
         commands: &CommandBuffer,
@@ -134,6 +137,7 @@ impl Stream {
         others: &[DeviceSlice<'_, u8>],
     ) -> Result<Transfer<B>> {
         let bindings = commands.in_slot_order(&pinned, others)?;
+        commands.prepare(self, others)?;
         let (raw, commands) = (self.as_raw(), commands.as_raw());
         let (count, slices) = (count_of(&bindings), bindings.as_ptr());
         let (loan, _) = Loan::new(pinned);
@@ -191,9 +195,10 @@ impl<B: Send> Future for Transfer<B> {
     }
 }
 
-/// Never shows the buffer, which the copy may be writing.
+/// Shows neither the buffer, which the copy may be writing, nor the outcome: asking for a failure
+/// keeps the runtime from printing it.
 impl<B: Send> fmt::Debug for Transfer<B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Transfer").field("done", &self.query()).finish_non_exhaustive()
+        formatter.debug_struct("Transfer").finish_non_exhaustive()
     }
 }

@@ -183,3 +183,24 @@ fn mistakes_are_refused_and_what_they_hand_over_is_dropped() -> Result<()> {
     assert!(dropped.try_recv().is_ok());
     stream.synchronize()
 }
+
+#[test]
+fn pinned_numbers_of_another_type_are_bound_as_bytes_with_one_warning() {
+    let printed = stderr_of(|| {
+        let (executor, stream) = open()?;
+        let commands = executor.create_command_buffer(None)?;
+        commands.add_slot::<[f32; 2]>(1, MemoryKind::Pinned)?;
+        commands.add_slot::<u8>(4, MemoryKind::Pinned)?;
+        commands.fill(&commands.add_slot(1, MemoryKind::Pinned)?, 1f32)?;
+        commands.finalize()?;
+        let floats = |len| executor.allocate_pinned::<f32>(len);
+        let mut pinned = (floats(2)?, floats(1)?, executor.allocate_pinned::<u32>(1)?);
+        for _ in 0..2 {
+            pinned = stream.submit_pinned(&commands, pinned, &[])?.wait()?;
+        }
+        assert_eq!(*pinned.2, [1f32.to_bits()]);
+        Ok(())
+    });
+    assert_eq!(printed.lines().count(), 1, "{printed}");
+    assert!(printed.contains("slot 2 holds f32 but is bound to u32"), "{printed}");
+}

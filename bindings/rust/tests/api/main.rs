@@ -3,6 +3,7 @@
 
 mod commands;
 mod executions;
+mod failures;
 mod futures;
 mod kernels;
 mod memory;
@@ -11,3 +12,4 @@ mod runtime;
 mod streams;
 mod support;
 mod transfers;
+mod zeroing;

@@ -43,6 +43,21 @@ fn an_entry_that_the_runtime_lacks_is_unimplemented_and_names_both_versions() ->
 }
 
 #[test]
+fn on_abi_1_1_memory_is_zero_and_only_the_wait_for_contents_is_missing() -> Result<()> {
+    let runtime = table_of(offset_of!(SE_ExecutorApiFn, Memory_SynchronizeContents), 1, 1)?;
+    let options = ExecutorOptions { checks: Checks::POISON, ..Default::default() };
+    let stream = runtime.open_with(options)?.create_stream()?;
+    let memory = stream.allocate::<u32>(2)?;
+    assert_eq!(download(&stream, &memory)?, [0, 0]);
+    memory.synchronize()?;
+    let ours = format!("compiled for ABI {}.{}", sys::SE_ABI_MAJOR, sys::SE_ABI_MINOR);
+    for text in ["the runtime has ABI 1.1", &ours] {
+        assert_error(memory.synchronize_contents(), Code::Unimplemented, text);
+    }
+    Ok(())
+}
+
+#[test]
 fn what_was_meant_for_a_missing_entry_is_dropped() -> Result<()> {
     let executor = table_of(offset_of!(SE_ExecutorApiFn, Stream_Copy), 1, 0)?.open()?;
     let (stream, memory) = (executor.create_stream()?, executor.allocate::<u32>(1)?);

@@ -1,9 +1,11 @@
+use std::any::type_name;
 use std::fmt::Debug;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
+use std::{env, process};
 
 use se_runtime::{
     Code, DeviceMemory, Element, Error, Executor, ExecutorOptions, Result, Runtime, Stream,
@@ -41,6 +43,32 @@ pub fn assert_error<T: Debug>(result: Result<T>, code: Code, text: &str) {
 
 pub fn fail(stream: &Stream) -> Result<()> {
     stream.enqueue_host_function(|| Err(Error::new(Code::DataLoss, "bad row")))
+}
+
+/// Waits for the stream's work without being told its outcome.
+pub fn drain(stream: &Stream) -> Result<()> {
+    let watcher = stream.executor().create_stream()?;
+    watcher.wait_stream_order_only(stream)?;
+    watcher.synchronize()
+}
+
+/// Runs a closure of the calling test in a process of its own, and gives its standard error.
+pub fn stderr_of<F: FnOnce() -> Result<()>>(work: F) -> String {
+    stderr_of_test(type_name::<F>(), work)
+}
+
+/// `closure` is the name of a closure's type, which holds that of its test.
+pub fn stderr_of_test(closure: &str, work: impl FnOnce() -> Result<()>) -> String {
+    const DONE: i32 = 42;
+    if env::var_os("SE_TEST_CHILD").is_some() {
+        work().unwrap();
+        process::exit(DONE);
+    }
+    let test = closure.trim_start_matches("api::").trim_end_matches("::{{closure}}");
+    let mut child = process::Command::new(env::current_exe().unwrap());
+    let output = child.args(["--exact", test]).env("SE_TEST_CHILD", "1").output().unwrap();
+    assert_eq!(output.status.code(), Some(DONE), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
 }
 
 /// Holds a stream until it is opened or dropped.
