@@ -2,6 +2,7 @@
 #define SE_CPP_COMMAND_BUFFER_H_
 
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
@@ -37,7 +38,10 @@ struct CommandOptions {
 // runtime of ABI 1.1.
 class CommandBuffer : public Owner<CommandBuffer, SE_CommandBuffer> {
  public:
-  using Owner::Owner;
+  CommandBuffer() = default;
+  // Takes over one count on a handle from the C table.
+  CommandBuffer(const SE_ExecutorApiFn* api, SE_CommandBuffer* handle);
+  absl::StatusOr<CommandBuffer> Share() const;
 
   absl::StatusOr<CommandBufferInfo> Describe() const;
 
@@ -46,7 +50,7 @@ class CommandBuffer : public Owner<CommandBuffer, SE_CommandBuffer> {
   template <WritableElement T>
   absl::StatusOr<DeviceMemory<T>> AddSlot(
       uint64_t count, MemoryKind kind = MemoryKind::kDevice) const {
-    const auto raw = AddRawSlot(count, sizeof(T), kind);
+    const auto raw = AddRawSlot(count, sizeof(T), internal::kNumberOf<T>, kind);
     if (!raw.ok()) return raw.status();
     return DeviceMemory<T>(api(), *raw);
   }
@@ -104,9 +108,11 @@ class CommandBuffer : public Owner<CommandBuffer, SE_CommandBuffer> {
   }
 
  private:
+  friend class Stream;
   using Raw = SE_DeviceMemoryBase;
 
   absl::StatusOr<Raw> AddRawSlot(uint64_t count, uint64_t element_size,
+                                 internal::Number number,
                                  MemoryKind kind) const;
   absl::StatusOr<Command> CopyRaw(const Raw& destination, const Raw& source,
                                   const CommandOptions& options) const;
@@ -117,6 +123,8 @@ class CommandBuffer : public Owner<CommandBuffer, SE_CommandBuffer> {
                                     const CommandOptions& options) const;
   absl::Status SetRawScalar(Command launch, uint32_t argument, const void* data,
                             uint64_t size) const;
+
+  std::shared_ptr<internal::SlotTypes> slot_types_;
 };
 
 }  // namespace se

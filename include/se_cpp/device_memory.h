@@ -66,7 +66,8 @@ absl::StatusOr<void*> HostAddress(const DeviceSliceBase& memory,
 }  // namespace internal
 
 // A buffer that the host can also read and write. Touch the elements only while
-// no queued work uses them, or from a host function that names the buffer.
+// no queued work uses them, as after SynchronizeContents, or from a host
+// function that names the buffer.
 template <Element T>
 class PinnedMemory : public DeviceMemory<T> {
  public:

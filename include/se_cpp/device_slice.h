@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "se_c_api.h"
 #include "se_cpp/foreign.h"
 
@@ -35,6 +36,34 @@ concept ViewOf = Element<To> &&(std::is_const_v<To> || !std::is_const_v<From>);
 template <typename T>
 concept FillElement = WritableElement<T> && 4 % sizeof(T) == 0;
 
+namespace internal {
+
+// A type of number, known at run time.
+struct Number {
+  const char* family = nullptr;  // null for what may stand for any
+  size_t bits = 0;
+};
+
+// Bytes and structs may stand for any.
+template <typename T>
+constexpr Number NumberOf() {
+  if constexpr (!std::is_arithmetic_v<T> ||
+                (sizeof(T) == 1 && !std::same_as<const T, const int8_t>)) {
+    return {};
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return {"float", 8 * sizeof(T)};
+  } else {
+    return {std::is_signed_v<T> ? "int" : "uint", 8 * sizeof(T)};
+  }
+}
+
+template <typename T>
+inline constexpr Number kNumberOf = NumberOf<T>();
+
+class SlotTypes;
+
+}  // namespace internal
+
 // A range of bytes in a device or pinned buffer. It owns nothing and is cheap
 // to copy. Using it after its buffer was freed is an error, not a crash.
 class DeviceSliceBase {
@@ -54,16 +83,32 @@ class DeviceSliceBase {
   absl::Status SetLabel(const char* label) const;
   absl::StatusOr<std::string> GetLabel() const;
 
+  // Waits for the work so far that names the buffer, any part of it; call it
+  // before the host reads or exports the buffer. Gives the failure of work that
+  // was to write it: while that stream is held, and afterwards if nobody had
+  // been told. Needs a runtime of ABI 1.2.
+  absl::Status SynchronizeContents(
+      absl::Duration timeout = absl::InfiniteDuration()) const;
+
+  // Does not wait.
   absl::StatusOr<Lease<NativeMemory>> Export() const;
 
  protected:
+  DeviceSliceBase(const SE_ExecutorApiFn* api, const SE_DeviceMemoryBase& raw,
+                  const internal::Number* number)
+      : api_(api), raw_(raw), number_(number) {}
+
   absl::StatusOr<SE_DeviceMemoryBase> Narrow(uint64_t first, uint64_t count,
                                              uint64_t element_size) const;
   absl::Status CheckHoldsWhole(uint64_t element_size) const;
 
  private:
+  friend class internal::SlotTypes;
+
   const SE_ExecutorApiFn* api_ = nullptr;
   SE_DeviceMemoryBase raw_ = {};
+  // Of the typed slice that this is, or was copied from.
+  const internal::Number* number_ = &internal::kNumberOf<std::byte>;
 };
 
 // A slice of elements. Operations only read a DeviceSlice<const T>.
@@ -74,7 +119,7 @@ class DeviceSlice : public DeviceSliceBase {
 
   DeviceSlice() = default;
   DeviceSlice(const SE_ExecutorApiFn* api, const SE_DeviceMemoryBase& raw)
-      : DeviceSliceBase(api, raw) {}
+      : DeviceSliceBase(api, raw, &internal::kNumberOf<T>) {}
 
   // As T* becomes const T*.
   template <WritableElement U>

@@ -50,7 +50,8 @@ class Execution : public Owner<Execution, SE_Execution> {
 
   absl::StatusOr<uint32_t> CountResults() const;
 
-  // A further owner of a result. OUT_OF_RANGE: no such index.
+  // A further owner of a result. Results are registered as bytes, and this is
+  // As<T>() of them. OUT_OF_RANGE: no such index.
   template <Element T>
   absl::StatusOr<DeviceMemory<T>> GetResult(uint32_t index) const {
     return DeviceMemory<T>::From(GetResultBytes(index));

@@ -187,6 +187,8 @@ class Stream : public Owner<Stream, SE_Stream> {
   }
 
   // Enqueues a finalized command buffer, with a slice for each of its slots.
+  // Bindings are bytes. Numbers of another type than the slot's are not
+  // converted, and get a warning on standard error, once for each slot.
   absl::Status Submit(const CommandBuffer& commands,
                       absl::Span<const DeviceSliceBase> bindings = {},
                       const OpOptions& options = {}) const;

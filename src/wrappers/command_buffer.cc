@@ -1,9 +1,16 @@
 #include "se_cpp/command_buffer.h"
 
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+#include <mutex>
 #include <utility>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/string_view.h"
 #include "call.h"
 #include "options.h"
 #include "se_cpp/executor.h"
@@ -40,6 +47,61 @@ class RawCommandOptions {
 
 }  // namespace
 
+// The runtime knows only the sizes of slots.
+class internal::SlotTypes {
+ public:
+  absl::StatusOr<SE_DeviceMemoryBase> Add(const CommandBuffer& commands,
+                                          uint64_t size, MemoryKind kind,
+                                          Number number) {
+    const std::lock_guard lock(mutex_);
+    // The C table may have added slots too.
+    SE_ASSIGN_OR_RETURN(const CommandBufferInfo info, commands.Describe());
+    numbers_.resize(info.slot_count + 1);
+    SE_DeviceMemoryBase slot = {};
+    SE_RETURN_IF_ERROR(SE_CALL(commands.api(), CommandBuffer_AddSlot,
+                               commands.handle(), static_cast<uint32_t>(kind),
+                               size, &slot));
+    numbers_.back() = number;
+    return slot;
+  }
+
+  void WarnOfMismatches(absl::Span<const DeviceSliceBase> bindings) {
+    const std::lock_guard lock(mutex_);
+    for (size_t i = 0; i < std::min(bindings.size(), numbers_.size()); ++i) {
+      const Number own = numbers_[i];
+      const Number bound = *bindings[i].number_;
+      if (own.family == nullptr || bound.family == nullptr ||
+          (own.bits == bound.bits &&
+           absl::string_view(own.family) == bound.family)) {
+        continue;
+      }
+      absl::FPrintF(
+          stderr,
+          "se: Submit: slot %d holds %s%d but is bound to %s%d, whose "
+          "bytes are not converted; give both one type, or cast the "
+          "binding with As<T>()\n",
+          i, own.family, own.bits, bound.family, bound.bits);
+      numbers_[i] = {};
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  // For each slot, until there has been a warning about it.
+  std::vector<Number> numbers_;
+};
+
+CommandBuffer::CommandBuffer(const SE_ExecutorApiFn* api,
+                             SE_CommandBuffer* handle)
+    : Owner(api, handle),
+      slot_types_(std::make_shared<internal::SlotTypes>()) {}
+
+absl::StatusOr<CommandBuffer> CommandBuffer::Share() const {
+  SE_ASSIGN_OR_RETURN(CommandBuffer shared, Owner::Share());
+  shared.slot_types_ = slot_types_;
+  return shared;
+}
+
 absl::StatusOr<CommandBuffer> Executor::CreateCommandBuffer(
     const char* label) const {
   auto options = internal::Sized<SE_CommandBufferOptions>();
@@ -55,9 +117,11 @@ absl::Status Stream::Submit(const CommandBuffer& commands,
                             const OpOptions& options) const {
   absl::InlinedVector<Raw, 8> slices;
   for (const DeviceSliceBase& bound : bindings) slices.push_back(bound.raw());
-  return SE_CALL(api(), Stream_Submit, handle(), commands.handle(),
-                 slices.data(), internal::ToCount(slices.size()),
-                 internal::RawOpOptions(options).Hand());
+  SE_RETURN_IF_ERROR(SE_CALL(api(), Stream_Submit, handle(), commands.handle(),
+                             slices.data(), internal::ToCount(slices.size()),
+                             internal::RawOpOptions(options).Hand()));
+  if (!bindings.empty()) commands.slot_types_->WarnOfMismatches(bindings);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<CommandBufferInfo> CommandBuffer::Describe() const {
@@ -67,17 +131,16 @@ absl::StatusOr<CommandBufferInfo> CommandBuffer::Describe() const {
 }
 
 absl::StatusOr<CommandBuffer::Raw> CommandBuffer::AddRawSlot(
-    uint64_t count, uint64_t element_size, MemoryKind kind) const {
+    uint64_t count, uint64_t element_size, internal::Number number,
+    MemoryKind kind) const {
   if (count > UINT64_MAX / element_size) {
     return absl::InvalidArgumentError(absl::StrCat(
         "CommandBuffer_AddSlot: the size of ", count, " elements of ",
         element_size, " bytes overflows 64 bits"));
   }
-  Raw slot = {};
-  SE_RETURN_IF_ERROR(SE_CALL(api(), CommandBuffer_AddSlot, handle(),
-                             static_cast<uint32_t>(kind), count * element_size,
-                             &slot));
-  return slot;
+  if (!slot_types_)
+    return internal::CannotCall(nullptr, "CommandBuffer_AddSlot");
+  return slot_types_->Add(*this, count * element_size, kind, number);
 }
 
 absl::StatusOr<Command> CommandBuffer::CopyRaw(

@@ -36,6 +36,12 @@ absl::StatusOr<std::string> DeviceSliceBase::GetLabel() const {
   return internal::TakeText(api_, label);
 }
 
+absl::Status DeviceSliceBase::SynchronizeContents(
+    absl::Duration timeout) const {
+  return SE_CALL(api_, Memory_SynchronizeContents, &raw_,
+                 internal::ToTimeout(timeout));
+}
+
 absl::StatusOr<Lease<NativeMemory>> DeviceSliceBase::Export() const {
   auto native = Sized<NativeMemory>();
   SE_Lease* lease = nullptr;

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <string>
 
 #include "absl/strings/str_cat.h"
 #include "fixture.h"
@@ -44,6 +47,38 @@ TEST_F(CommandBufferTest, RecordsOnceAndRunsWithNewSlotsAndScalars) {
   EXPECT_THAT(Fetch(first), ElementsAre(41, 41));
   EXPECT_THAT(Fetch(second), ElementsAre(42, 42));
   EXPECT_EQ(calls, 2);
+}
+
+TEST_F(CommandBufferTest, AFillConvertsItsValueRecordedOrNot) {
+  const auto floats = Must(executor.Allocate<float>(2));
+  const CommandBuffer commands = Must(executor.CreateCommandBuffer());
+  Must(commands.Fill(Must(floats.Slice(0, 1)), 1));
+  EXPECT_OK(commands.Finalize());
+  EXPECT_OK(stream.Submit(commands));
+  EXPECT_OK(stream.Fill(Must(floats.Slice(1, 1)), 2));
+  EXPECT_THAT(Fetch(floats), ElementsAre(1.0F, 2.0F));
+}
+
+TEST_F(CommandBufferTest, NumbersOfAnotherTypeAreBoundAsBytesWithOneWarning) {
+  const CommandBuffer commands = Must(executor.CreateCommandBuffer());
+  Must(commands.AddSlot<std::byte>(4));
+  Must(commands.AddSlot<int>(1));
+  Must(commands.AddSlot<float>(1));
+  Must(commands.Fill(Must(commands.AddSlot<float>(1)), 1));
+  EXPECT_OK(commands.Finalize());
+  const auto unused = Ints({0});
+  const auto out = Ints({0});
+  const DeviceSliceBase bindings[] = {unused, DeviceSlice<const int>(unused),
+                                      Must(unused.As<float>()), out};
+
+  ::testing::internal::CaptureStderr();
+  EXPECT_OK(stream.Submit(Must(commands.Share()), bindings));
+  EXPECT_OK(stream.Submit(commands, bindings));
+  const std::string printed = ::testing::internal::GetCapturedStderr();
+  EXPECT_THAT(printed, HasSubstr("slot 3 holds float32 but is bound to int32"));
+  EXPECT_EQ(std::ranges::count(printed, '\n'), 1) << printed;
+  EXPECT_THAT(Fetch(out), ElementsAre(std::bit_cast<int>(1.0F)));
+  EXPECT_FAILS(CommandBuffer().AddSlot<int>(1), kInvalidArgument, "empty");
 }
 
 TEST_F(CommandBufferTest, AnOlderRuntimeServesAllElseAndNamesBothVersions) {

@@ -1,7 +1,7 @@
 test('wrappers',
   executable('wrappers_test',
     'execution_test.cc', 'memory_test.cc', 'runtime_test.cc', 'stream_test.cc',
-    'command_buffer_test.cc', 'types_test.cc',
+    'command_buffer_test.cc', 'failure_test.cc', 'types_test.cc',
     dependencies: [test_support_dep, se_cpp_dep, mock_driver_dep],
     override_options: test_options,
   ),
