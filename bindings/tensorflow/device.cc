@@ -1,5 +1,6 @@
 #include "device.h"
 
+#include <string_view>
 #include <utility>
 
 #include "api.h"
@@ -52,6 +53,14 @@ struct OpenDevices {
 };
 
 }  // namespace
+
+bool ToldFailures::Add(const SE_Status* result) {
+  if (result == nullptr) return false;
+  // What comes before the colon is the name of the call.
+  const std::string_view message = Api().Status_Message(result);
+  const std::lock_guard lock(mutex_);
+  return causes_.emplace(message.substr(message.find(':') + 1)).second;
+}
 
 const std::vector<std::unique_ptr<Device>>& Devices() {
   return Immortal<OpenDevices>().devices;

@@ -3,6 +3,8 @@
 #define SE_BINDINGS_TENSORFLOW_DEVICE_H_
 
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,18 @@
 #include "se_c_api.h"
 
 namespace se::tf {
+
+// The failures of queued work that TensorFlow or the user has been told of. A
+// stream fails only once, so there are few.
+class ToldFailures {
+ public:
+  // Notes a result, which stays the caller's. True for a failure that is new.
+  bool Add(const SE_Status* result);
+
+ private:
+  std::mutex mutex_;
+  std::set<std::string> causes_;
+};
 
 // Lasts as long as the process, as TensorFlow's own devices do.
 struct Device {
@@ -19,6 +33,7 @@ struct Device {
   SE_Allocator* device_allocator = nullptr;
   SE_Allocator* pinned_allocator = nullptr;
   Axpy axpy;
+  ToldFailures told;
 };
 
 // Those with raw addresses, in the runtime's order. The first call opens them.

@@ -24,6 +24,12 @@ SE_Timer* HandleOf(SP_Timer timer) {
   return reinterpret_cast<SE_Timer*>(timer);
 }
 
+// Gives TensorFlow the outcome of queued work.
+void Tell(const SP_Device* device, SE_Status* outcome, TF_Status* status) {
+  DeviceOf(device).told.Add(outcome);
+  Succeeded(outcome, status);
+}
+
 // --- Memory ------------------------------------------------------------------
 
 void Allocate(const SP_Device* device, uint64_t size, int64_t /*memory_space*/,
@@ -97,16 +103,20 @@ void WaitStream(const SP_Device*, SP_Stream stream, SP_Stream other,
             status);
 }
 
-void GetStreamStatus(const SP_Device*, SP_Stream stream, TF_Status* status) {
-  Succeeded(Api().Stream_Status(stream->handle), status);
+void GetStreamStatus(const SP_Device* device, SP_Stream stream,
+                     TF_Status* status) {
+  Tell(device, Api().Stream_Status(stream->handle), status);
 }
 
-void SynchronizeStream(const SP_Device*, SP_Stream stream, TF_Status* status) {
-  Succeeded(Api().Stream_Synchronize(stream->handle, SE_WAIT_FOREVER), status);
+void SynchronizeStream(const SP_Device* device, SP_Stream stream,
+                       TF_Status* status) {
+  Tell(device, Api().Stream_Synchronize(stream->handle, SE_WAIT_FOREVER),
+       status);
 }
 
 void SynchronizeAll(const SP_Device* device, TF_Status* status) {
-  Succeeded(
+  Tell(
+      device,
       Api().Executor_SynchronizeAll(DeviceOf(device).executor, SE_WAIT_FOREVER),
       status);
 }
@@ -153,9 +163,12 @@ void DestroyEvent(const SP_Device*, SP_Event event) {
   Succeeded(Api().Handle_Release(HandleOf(event)));
 }
 
-SE_EventStatus GetEventStatus(const SP_Device*, SP_Event event) {
+SE_EventStatus GetEventStatus(const SP_Device* device, SP_Event event) {
   uint32_t done = 1;  // stays so if the work failed
-  Api().Status_Release(Api().Event_Query(HandleOf(event), &done));
+  SE_Status* outcome = Api().Event_Query(HandleOf(event), &done);
+  // The runtime now counts a failure as given, and would never print it.
+  if (DeviceOf(device).told.Add(outcome)) Warn(Api().Status_Message(outcome));
+  Api().Status_Release(outcome);
   return done != 0 ? SE_EVENT_COMPLETE : SE_EVENT_PENDING;
 }
 
@@ -170,8 +183,10 @@ void WaitEvent(const SP_Device*, SP_Stream stream, SP_Event event,
             status);
 }
 
-void SynchronizeEvent(const SP_Device*, SP_Event event, TF_Status* status) {
-  Succeeded(Api().Event_Synchronize(HandleOf(event), SE_WAIT_FOREVER), status);
+void SynchronizeEvent(const SP_Device* device, SP_Event event,
+                      TF_Status* status) {
+  Tell(device, Api().Event_Synchronize(HandleOf(event), SE_WAIT_FOREVER),
+       status);
 }
 
 void CreateTimer(const SP_Device* device, SP_Timer* timer, TF_Status* status) {

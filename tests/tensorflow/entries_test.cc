@@ -2,10 +2,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <semaphore>
+#include <string>
 
+#include "support/api.h"
 #include "tensorflow/c/experimental/stream_executor/stream_executor.h"
 
 namespace {
@@ -169,7 +172,30 @@ TEST_F(TensorFlowEntriesTest, AFailureReachesWaitsButIsNoErrorToAPoll) {
   EXPECT_EQ(TakeCode(), TF_DATA_LOSS);
   fns.synchronize_all_activity(&device, status);
   EXPECT_EQ(TakeCode(), TF_DATA_LOSS);
+  ::testing::internal::CaptureStderr();
   EXPECT_EQ(fns.get_event_status(&device, event), SE_EVENT_COMPLETE);
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+}
+
+TEST_F(TensorFlowEntriesTest, AFailureThatOnlyPollsMeetIsPrintedOnce) {
+  const SE_StatusCallbackFn fail = [](void*, TF_Status* outcome) {
+    TF_SetStatus(outcome, TF_DATA_LOSS, "bad row");
+  };
+  SP_Stream other = nullptr;
+  fns.create_stream(&device, &other, status);
+  ASSERT_TRUE(fns.host_callback(&device, stream, fail, nullptr));
+  fns.create_stream_dependency(&device, other, stream, status);
+  ::testing::internal::CaptureStderr();
+  for (SP_Stream polled : {stream, other}) {
+    fns.record_event(&device, polled, event, status);
+    EXPECT_TRUE(se::test::Eventually([&] {
+      return fns.get_event_status(&device, event) == SE_EVENT_COMPLETE;
+    }));
+  }
+  const std::string printed = ::testing::internal::GetCapturedStderr();
+  EXPECT_THAT(printed, HasSubstr("bad row"));
+  EXPECT_EQ(std::ranges::count(printed, '\n'), 1) << printed;
+  fns.destroy_stream(&device, other);
 }
 
 TEST_F(TensorFlowEntriesTest, ATimerCoversTheWorkBetweenStartAndStop) {
