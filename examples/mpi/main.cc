@@ -20,6 +20,7 @@
 #include "all_reduce.h"
 #include "command_line.h"
 #include "input.h"
+#include "kit/spellings.h"
 #include "pipeline.h"
 #include "report.h"
 #include "se_cpp/se.h"
@@ -52,7 +53,7 @@ struct Rank {
 
 std::string Setting(const char* name) {
   const char* value = std::getenv(name);
-  return std::string(absl::StripAsciiWhitespace(value != nullptr ? value : ""));
+  return std::string(se::kit::Bare(value != nullptr ? value : ""));
 }
 
 absl::StatusOr<Input> OpenPart(const World& world, const std::string& path) {
@@ -70,8 +71,9 @@ absl::StatusOr<Input> OpenPart(const World& world, const std::string& path) {
 }
 
 // Ranks cannot share a timeline's file: trace.json becomes trace.RANK.json.
+// Empty if the setting names no file, and so is best left to the runtime.
 std::string TracePath(const World& world) {
-  std::filesystem::path path = Setting("SE_TRACE");
+  std::filesystem::path path = se::kit::NamedFile(std::getenv("SE_TRACE"));
   if (path.empty()) return "";
   return path.replace_extension(
       absl::StrCat(".", world.rank(), path.extension().string()));
@@ -80,7 +82,7 @@ std::string TracePath(const World& world) {
 absl::StatusOr<se::Executor> OpenDevice(const World& world,
                                         const se::Runtime& runtime) {
   std::string device = absl::AsciiStrToLower(Setting("SE_DEVICE"));
-  if (device.empty()) device = "host";
+  if (device.empty() || se::kit::IsOff(device)) device = "host";
   if (device == "host" && Setting("SE_HOST_DEVICES").empty()) {
     SE_RETURN_IF_ERROR(runtime.Set("SE_HOST_DEVICES",
                                    absl::StrCat(world.local_size()).c_str()));
@@ -90,7 +92,8 @@ absl::StatusOr<se::Executor> OpenDevice(const World& world,
   }
   const std::string trace_path = TracePath(world);
   return runtime.Open(
-      {.device = device.c_str(), .trace_path = trace_path.c_str()});
+      {.device = device.c_str(),
+       .trace_path = trace_path.empty() ? nullptr : trace_path.c_str()});
 }
 
 absl::StatusOr<Rank> Prepare(const World& world, const Arguments& arguments) {

@@ -150,6 +150,15 @@ def test_the_all_reduce_follows_the_last_download_on_its_stream(noise, tmp_path)
         assert len({step["tid"] for step in steps}) == 1
 
 
+@pytest.mark.parametrize(("word", "files"), [("off", 0), ("'On'", 2)])
+def test_a_switch_is_no_name_for_the_timeline(noise, tmp_path, word, files):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    done = mpirun(ranks(2, noise(CHUNK), SE_TRACE=word, SE_DEVICE="none"), cwd=folder)
+    assert done.returncode == 0, done.stderr
+    assert [file.name[:9] for file in folder.iterdir()] == ["se-trace-"] * files
+
+
 def test_a_missing_file_and_a_folder_are_named_once(tmp_path):
     error = error_of(ranks(3, tmp_path / "absent"))
     assert f'rank 0: cannot read "{tmp_path}/absent": No such file' in error
