@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "c_api/entry.h"
+#include "impl/base/no_memory.h"
 #include "impl/memory/buffer.h"
 
 namespace se::impl {
@@ -44,7 +45,7 @@ SE_Code Status_Code(const SE_Status* handle) {
 const char* Status_Message(const SE_Status* handle) {
   if (handle == nullptr) return "";
   if (handle == NoMemory())
-    return "a call failed, and the host is out of memory";
+    return WithMemoryLimit("a call failed, and the host is out of memory");
   if (handle == NoHandle()) {
     static_assert(Handle::kMaxSlots == 16777216);
     return "a call failed, and the limit of 16777216 handles is reached; "

@@ -5,6 +5,7 @@ impl_sources += files(
   'handle_table.cc',
   'intern.cc',
   'log.cc',
+  'no_memory.cc',
   'overrides.cc',
   'parallel_for.cc',
   'process.cc',

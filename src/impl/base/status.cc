@@ -6,6 +6,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "impl/base/no_memory.h"
 #include "impl/base/text.h"
 
 namespace se::impl {
@@ -34,7 +35,8 @@ absl::Status Attach(absl::Status status, ErrorDetails details) {
 
 absl::Status OutOfHostMemory() {
   return OrBare(absl::StatusCode::kResourceExhausted, [] {
-    return absl::ResourceExhaustedError("the host is out of memory");
+    return absl::ResourceExhaustedError(
+        WithMemoryLimit("the host is out of memory"));
   });
 }
 
@@ -67,7 +69,7 @@ absl::Status Prefix(absl::string_view context, const absl::Status& status) {
 absl::string_view MessageOf(const absl::Status& status) {
   return status.ok() || !status.message().empty()
              ? status.message()
-             : "the host is out of memory, even for the cause";
+             : WithMemoryLimit("the host is out of memory, even for the cause");
 }
 
 absl::Status ForeignError(SE_Code code, absl::string_view message) {
