@@ -29,7 +29,7 @@ absl::Status Runtime_AddDriver(SE_InitDriverFn init) {
 
 absl::Status Runtime_CountDrivers(uint32_t* count) {
   SE_RETURN_IF_ERROR(CheckNotNull(count, "count"));
-  *count = CountDrivers();
+  SE_ASSIGN_OR_RETURN(*count, CountDrivers());
   return absl::OkStatus();
 }
 

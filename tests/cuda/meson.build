@@ -49,6 +49,7 @@ foreach name, settings : {
 endforeach
 
 cuda_test_exe = executable('cuda_test', 'driver_test.cc', 'modules_test.cc',
+  'process_test.cc',
   include_directories: include_directories('../../tools'),
   dependencies: [test_support_dep, cuda_headers_dep],
   link_with: fake_cuda_lib,

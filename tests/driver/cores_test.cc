@@ -17,7 +17,9 @@ class CgroupQuota : public ::testing::Test {
     root.Write("proc/self/mountinfo",
                "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n" + mounts);
   }
-  std::optional<uint32_t> Quota() { return impl::CgroupCoreQuota(root.path()); }
+  std::optional<uint32_t> Quota() {
+    return impl::CgroupCoreQuota(root.path()).value();
+  }
 
   const TemporaryFolder root;
 };

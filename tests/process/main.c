@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
       CASE(SignalsNeitherShortenNorRenewATimeout),
       CASE(RuntimeThreadsTakeNoSignal),
       CASE(LittleAddressSpaceGivesAnErrorThatPasses),
+      CASE(ALimitOnDataGivesAnErrorThatPasses),
       CASE(ALimitOnThreadsGivesAnErrorThatPasses),
   };
   (void)argc;

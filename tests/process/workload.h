@@ -22,6 +22,7 @@ void SignalsEndNoWait(void);
 void SignalsNeitherShortenNorRenewATimeout(void);
 void RuntimeThreadsTakeNoSignal(void);
 void LittleAddressSpaceGivesAnErrorThatPasses(void);
+void ALimitOnDataGivesAnErrorThatPasses(void);
 void ALimitOnThreadsGivesAnErrorThatPasses(void);
 
 #endif /* SE_TESTS_PROCESS_WORKLOAD_H_ */

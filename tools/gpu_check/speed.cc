@@ -22,8 +22,8 @@ constexpr uint64_t kLarge = 64 << 20;
 // The raw API's counterpart of a Session, with buffers of its own.
 struct Raw {
   Raw() {
-    const std::string reason = cu.Open(std::getenv("SE_CUDA_LIBRARY"));
-    if (!reason.empty()) Die(reason.c_str());
+    const auto failure = cu.Open(std::getenv("SE_CUDA_LIBRARY"));
+    if (failure) Die(failure->reason.c_str());
     allocate_async = reinterpret_cast<PFN_cuMemAllocAsync_v11020>(
         cu.Find("cuMemAllocAsync", 11020));
     free_async = reinterpret_cast<PFN_cuMemFreeAsync_v11020>(

@@ -270,17 +270,19 @@ int Report(const Strings& driver_paths, bool json) {
   inventory.version = api->Runtime_Version();
   inventory.abi = Version(api->major, api->minor);
   if (!List(*api, api->Runtime_CountDrivers, api->Runtime_DescribeDriver,
-            inventory.drivers) ||
-      !List(*api, api->Runtime_CountDevices, api->Runtime_DescribeDevice,
-            inventory.devices)) {
+            inventory.drivers)) {
     return 1;
   }
+  // In a shortage, the drivers' reasons are still worth having.
+  const bool whole = List(*api, api->Runtime_CountDevices,
+                          api->Runtime_DescribeDevice, inventory.devices);
+  if (!whole) inventory.devices.clear();
   (json ? PrintJson : PrintText)(inventory);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     std::perror("se-info: cannot write the list");
     return 1;
   }
-  return 0;
+  return whole ? 0 : 1;
 }
 
 int Main(int argc, char** argv) {

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "images.h"
+#include "kit/exit_guard.h"
 
 namespace se::cuda {
 
@@ -79,8 +80,9 @@ SE_Code CodeOf(CUresult result) {
 }
 
 SE_Code CountDevices(uint32_t* count, SE_Error* error) {
-  const std::string reason = cu.Open(Setting("SE_CUDA_LIBRARY"));
-  if (!reason.empty()) return Fail(SE_UNAVAILABLE, reason, error);
+  if (const auto failure = cu.Open(Setting("SE_CUDA_LIBRARY"))) {
+    return Fail(failure->code, failure->reason, error);
+  }
   int devices = 0;
   SE_CUDA_CALL(DeviceGetCount, &devices);
   *count = devices;
@@ -136,6 +138,7 @@ void CloseDevice(SE_DriverDevice* handle) {
 
 SE_Code OpenDevice(uint32_t ordinal, SE_DriverDevice** out, SE_Error* error) {
   static constinit std::atomic<uint64_t> openings = 0;
+  kit::ExitGuard::Arm();
   std::unique_ptr<SE_DriverDevice, decltype(&CloseDevice)> device(
       std::make_unique<SE_DriverDevice>().release(), CloseDevice);
   device->ordinal = static_cast<int>(ordinal);
@@ -224,7 +227,9 @@ SE_Code Fail(const char* call, CUresult result, SE_Error* error,
         "process";
   }
   if (!detail.empty()) message.append(": ").append(detail);
-  return Fail(CodeOf(result), message, error);
+  const kit::Limit limit = LimitBehind(result);
+  message.append(limit.separator()).append(limit.text());
+  return Fail(limit ? SE_RESOURCE_EXHAUSTED : CodeOf(result), message, error);
 }
 
 }  // namespace se::cuda

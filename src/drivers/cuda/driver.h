@@ -4,11 +4,11 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <new>
 #include <string_view>
 #include <tuple>
-#include <vector>
 
 #include "libcuda.h"
 #include "se_c_api.h"
@@ -24,7 +24,8 @@ struct SE_DriverDevice {
   uint64_t page_size = 0;  // of virtual memory
 
   std::mutex mutex;
-  std::vector<uint64_t> peers;  // the serials of the devices that it can reach
+  // By ordinal, the serial of the opening that it can reach.
+  std::map<int, uint64_t> peers;
 };
 
 struct SE_DriverQueue {
@@ -103,8 +104,9 @@ SE_Code Guarded(Args... args) {
   try {
     return Function(args...);
   } catch (const std::bad_alloc&) {
-    return Fail(SE_RESOURCE_EXHAUSTED, "the host is out of memory",
-                std::get<SE_Error*>(std::tuple(args...)));
+    SE_Error* error = std::get<SE_Error*>(std::tuple(args...));
+    kit::ReportNoMemory(error->message, error->message_capacity);
+    return SE_RESOURCE_EXHAUSTED;
   }
 }
 

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "driver.h"
+#include "kit/exit_guard.h"
+#include "kit/library.h"
 #include "kit/spellings.h"
 
 namespace se::cuda {
@@ -133,9 +135,13 @@ class Nvrtc {
     if (!kit::NamedFile(setting).empty()) files = {setting};
 
     for (const std::string& file : files) {
-      void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-      if (library != nullptr && FindFunctions(library)) return SE_OK;
-      reason.append("; ").append(dlerror());
+      const kit::Library library = kit::OpenLibrary(file);
+      if (library.handle != nullptr && FindFunctions(library.handle))
+        return SE_OK;
+      reason.append("; ").append(library.handle != nullptr ? dlerror()
+                                                           : library.failure);
+      if (library.is_shortage)
+        return Fail(SE_RESOURCE_EXHAUSTED, reason, error);
     }
     return Fail(SE_UNAVAILABLE, reason, error);
   }
@@ -161,6 +167,8 @@ class Nvrtc {
                      : Fetch(program, GetPTXSize, GetPTX, image);
     }
     if (result == NVRTC_SUCCESS) return SE_OK;
+
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY) throw std::bad_alloc();
 
     std::string log;
     Fetch(program, GetProgramLogSize, GetProgramLog, log);
@@ -216,6 +224,7 @@ SE_Code CompileSource(CUdevice device, std::string_view data,
   SE_CUDA_RETURN_IF_ERROR(CleanText(data, source, error));
   Nvrtc nvrtc;
   SE_CUDA_RETURN_IF_ERROR(nvrtc.Open(error));
+  kit::ExitGuard::Arm();  // now that NVRTC's objects exist
   const int architecture =
       10 * Attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
       Attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

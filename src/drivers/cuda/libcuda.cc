@@ -2,46 +2,75 @@
 
 #include <dlfcn.h>
 
+#include "kit/library.h"
 #include "kit/spellings.h"
 
 namespace se::cuda {
 
-std::string Libcuda::Open(const char* path) {
+kit::Limit LimitBehind(CUresult result) {
+  if (result == CUDA_ERROR_OPERATING_SYSTEM) {
+    if (kit::Limit files = kit::DescriptorShortage(1)) return files;
+  } else if (result != CUDA_ERROR_OUT_OF_MEMORY) {
+    return {};
+  }
+  if (kit::Limit mappings = kit::MappingShortage(8)) return mappings;
+  // A limit that is far off has no part in a device's being full.
+  constexpr uint64_t kNear = uint64_t{64} << 20;
+  if (kit::Limit memory = kit::MemoryShortage(kNear)) return memory;
+  return kit::LimitOn(RLIMIT_AS);
+}
+
+std::optional<Libcuda::Failure> Libcuda::Open(const char* path) {
+  const auto unavailable = [](const std::string& reason) {
+    return Failure{SE_UNAVAILABLE, reason};
+  };
   if (path != nullptr && kit::IsOff(path)) {
-    return "SE_CUDA_LIBRARY turns CUDA off";
+    return unavailable("SE_CUDA_LIBRARY turns CUDA off");
   }
   std::string file(kit::NamedFile(path));
   if (file.empty()) file = "libcuda.so.1";
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    return std::string("NVIDIA's driver cannot be loaded: ") + dlerror();
+  const kit::Library library = kit::OpenLibrary(file);
+  if (library.handle == nullptr) {
+    return Failure{library.is_shortage ? SE_RESOURCE_EXHAUSTED : SE_UNAVAILABLE,
+                   "NVIDIA's driver cannot be loaded: " + library.failure};
   }
   get_address_ = reinterpret_cast<PFN_cuGetProcAddress_v12000>(
-      dlsym(library, "cuGetProcAddress_v2"));
+      dlsym(library.handle, "cuGetProcAddress_v2"));
   if (get_address_ == nullptr) {
-    return file + " lacks cuGetProcAddress_v2: a driver for CUDA 12.0 or " +
-           "later is needed";
+    return unavailable(
+        file + " lacks cuGetProcAddress_v2: a driver for CUDA 12.0 or " +
+        "later is needed");
   }
   void* unused = nullptr;
   if (get_address_("cuInit", &unused, 2000, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
                    nullptr) == CUDA_ERROR_STUB_LIBRARY) {
-    return file + " is the toolkit's stub, which serves only for linking; " +
-           "is a stubs folder on LD_LIBRARY_PATH?";
+    return unavailable(
+        file + " is the toolkit's stub, which serves only for linking; " +
+        "is a stubs folder on LD_LIBRARY_PATH?");
   }
 
 #define SE_CUDA_FIND(name, since) \
   name = reinterpret_cast<decltype(name)>(Find("cu" #name, since));
 #define SE_CUDA_REQUIRE(name, since) \
   SE_CUDA_FIND(name, since)          \
-  if (name == nullptr) return file + " lacks cu" #name;
+  if (name == nullptr) return unavailable(file + " lacks cu" #name);
   SE_CUDA_FUNCTIONS(SE_CUDA_REQUIRE)
   SE_CUDA_OPTIONAL_FUNCTIONS(SE_CUDA_FIND)
 #undef SE_CUDA_REQUIRE
 #undef SE_CUDA_FIND
 
+  // It opens a file for each device, and may keep a failure for good.
+  constexpr int kDescriptors = 16;
+  const std::string cannot = "CUDA cannot start: ";
+  if (const kit::Limit limit = kit::DescriptorShortage(kDescriptors)) {
+    return Failure{SE_RESOURCE_EXHAUSTED, cannot + limit.text()};
+  }
   CUresult result = Init(0);
   if (result == CUDA_SUCCESS) result = DriverGetVersion(&version);
-  return result == CUDA_SUCCESS ? "" : "CUDA cannot start: " + Explain(result);
+  if (result == CUDA_SUCCESS) return std::nullopt;
+  const kit::Limit limit = LimitBehind(result);
+  return Failure{limit ? SE_RESOURCE_EXHAUSTED : SE_UNAVAILABLE,
+                 cannot + Explain(result) + limit.separator() + limit.text()};
 }
 
 void* Libcuda::Find(const char* name, int since) const {

@@ -5,7 +5,11 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
+#include <optional>
 #include <string>
+
+#include "kit/shortage.h"
+#include "se_c_api.h"
 
 // X(name, version). Each function is asked for at the version of the typedef
 // through which it is called: a later one may have other parameters.
@@ -93,11 +97,20 @@
 
 namespace se::cuda {
 
+// The limit of the system's that may have caused `result`, or none. Device
+// memory takes the process's addresses too.
+kit::Limit LimitBehind(CUresult result);
+
 class Libcuda {
  public:
   // Opens and initialises the library at `path`, or the system's if that is
-  // null. It is never closed. Gives the reason for a failure, else nothing.
-  std::string Open(const char* path);
+  // null. It is never closed. A failure is UNAVAILABLE, or RESOURCE_EXHAUSTED
+  // if it may pass.
+  struct Failure {
+    SE_Code code;
+    std::string reason;
+  };
+  std::optional<Failure> Open(const char* path);
 
   // A function as of a version, or null.
   void* Find(const char* name, int since) const;

@@ -1,9 +1,9 @@
 // Device and pinned memory, copies and fills.
-#include <algorithm>
 #include <cstring>
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "driver.h"
 
@@ -115,11 +115,11 @@ uint32_t CanCopy(uint32_t destination_ordinal, uint32_t source_ordinal) {
 
 void EnablePeerAccess(SE_DriverDevice& device, const SE_DriverDevice& peer) {
   const std::lock_guard lock(device.mutex);
-  if (std::ranges::count(device.peers, peer.serial) != 0) return;
+  if (std::exchange(device.peers[peer.ordinal], peer.serial) == peer.serial)
+    return;
   // Another library may have done it, or used up the peers that a device can
   // have. The copy works either way, at worst through the host.
   cu.CtxEnablePeerAccess(peer.context, 0);
-  device.peers.push_back(peer.serial);
 }
 
 SE_Code CopyBetweenPeers(SE_DriverQueue* queue, SE_DriverDevice* to_device,

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "absl/status/status.h"
+#include "kit/shortage.h"
 #include "se_c_api.h"
 
 namespace se::host {
@@ -29,7 +30,8 @@ SE_Code Catching(SE_Error* error, Call call) {
   try {
     return call();
   } catch (const std::bad_alloc&) {
-    return fail(SE_RESOURCE_EXHAUSTED, "the host is out of memory", "");
+    kit::ReportNoMemory(error->message, error->message_capacity);
+    return SE_RESOURCE_EXHAUSTED;
   } catch (const std::exception& exception) {
     return fail(SE_UNKNOWN, "exception: ", exception.what());
   } catch (...) {

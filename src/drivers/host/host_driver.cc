@@ -13,9 +13,11 @@
 #include "absl/strings/string_view.h"
 #include "errors.h"
 #include "kit/spellings.h"
+#include "kit/system_error.h"
 #include "launch.h"
 #include "machine.h"
 #include "module.h"
+#include "pages.h"
 #include "regions.h"
 #include "se_c_api.h"
 
@@ -29,9 +31,8 @@ constexpr uint64_t kAlignment = 64;
 // killer.
 constexpr uint64_t kLargestSparseRegion = uint64_t{64} << 30;
 
-// All of the driver's state, which is why a fork does it no harm.
+// All else belongs to an open device, which is why a fork does no harm.
 constinit std::atomic<const SE_DriverParams*> runtime_params{nullptr};
-constinit char device_handles[kMaxDevices];
 constinit char processor_name[128];
 
 const SE_DriverParams& Runtime() {
@@ -39,6 +40,19 @@ const SE_DriverParams& Runtime() {
 }
 
 // --- Devices -----------------------------------------------------------------
+
+// Runs `call`, which learns about the machine from the files that it is given.
+template <typename Call>
+SE_Code Reading(SE_Error* error, Call call) {
+  return Catching(error, [&] {
+    kit::KernelFiles files;
+    call(files);
+    if (files.shortage() == 0) return SE_OK;
+    return Report(kit::SystemError("cannot read what Linux says of the machine",
+                                   files.shortage()),
+                  error);
+  });
+}
 
 SE_Code CountDevices(uint32_t* count, SE_Error* error) {
   const char* setting = Runtime().get_setting("SE_HOST_DEVICES");
@@ -50,17 +64,16 @@ SE_Code CountDevices(uint32_t* count, SE_Error* error) {
                   setting, kMaxDevices);
     return SE_INVALID_ARGUMENT;
   }
-  return Catching(error, [] {
+  return Reading(error, [](kit::KernelFiles& files) {
     std::snprintf(processor_name, sizeof(processor_name), "%s",
-                  ProcessorName().c_str());
-    return SE_OK;
+                  ProcessorName(files).c_str());
   });
 }
 
 SE_Code DescribeDevice(uint32_t /*ordinal*/, SE_DeviceInfo* info,
                        SE_Error* error) {
-  return Catching(error, [&] {
-    info->numa_node = NumaNode();
+  return Reading(error, [&](kit::KernelFiles& files) {
+    info->numa_node = NumaNode(files);
     info->description = processor_name;
     info->module_formats =
         SE_FORMAT_HOST_TABLE "," SE_FORMAT_HOST_OBJECT "," SE_FORMAT_HOST_PATH;
@@ -73,23 +86,34 @@ SE_Code DescribeDevice(uint32_t /*ordinal*/, SE_DeviceInfo* info,
     info->max_alignment = SE_MAX_ALIGNMENT;
     info->max_local_memory = kMaxLocalMemory;
     info->compute_units = Runtime().count_cores();
+  });
+}
+
+Pages& PagesOf(SE_DriverDevice* device) {
+  return *reinterpret_cast<Pages*>(device);
+}
+
+SE_Code OpenDevice(uint32_t /*ordinal*/, SE_DriverDevice** device,
+                   SE_Error* error) {
+  return Catching(error, [&] {
+    *device =
+        reinterpret_cast<SE_DriverDevice*>(std::make_unique<Pages>().release());
     return SE_OK;
   });
 }
 
-SE_Code OpenDevice(uint32_t ordinal, SE_DriverDevice** device, SE_Error*) {
-  *device = reinterpret_cast<SE_DriverDevice*>(&device_handles[ordinal]);
-  return SE_OK;
+void CloseDevice(SE_DriverDevice* device) {
+  const std::unique_ptr<Pages> owned(&PagesOf(device));
 }
-
-void CloseDevice(SE_DriverDevice*) {}
 
 // --- Memory ------------------------------------------------------------------
 
 SE_Code Granted(bool granted, uint64_t size, SE_Error* error) {
   if (granted) return SE_OK;
+  const kit::Limit limit = kit::MemoryLimitBehindRefusal();
   std::snprintf(error->message, error->message_capacity,
-                "the system refused %" PRIu64 " bytes", size);
+                "the system refused %" PRIu64 " bytes%s%s", size,
+                limit.separator(), limit.text());
   return SE_RESOURCE_EXHAUSTED;
 }
 
@@ -105,32 +129,34 @@ void Deallocate(SE_DriverDevice*, SE_DriverMemory* memory, uint64_t size) {
 
 uint64_t PageSize(uint32_t /*ordinal*/) { return getpagesize(); }
 
-SE_Code Reserve(SE_DriverDevice*, uint64_t size, SE_DriverMemory** range,
+SE_Code Reserve(SE_DriverDevice* device, uint64_t size, SE_DriverMemory** range,
                 SE_Error* error) {
-  *range = static_cast<SE_DriverMemory*>(ReserveRange(size));
-  return Granted(*range != nullptr, size, error);
+  return Catching(error, [&] {
+    *range = reinterpret_cast<SE_DriverMemory*>(PagesOf(device).Reserve(size));
+    return Granted(*range != nullptr, size, error);
+  });
 }
 
-void Unreserve(SE_DriverDevice*, SE_DriverMemory* range, uint64_t size) {
-  UnreserveRange(range, size);
+void Unreserve(SE_DriverDevice* device, SE_DriverMemory* range, uint64_t size) {
+  PagesOf(device).Unreserve(AddressOf(range, 0), size);
 }
 
-SE_Code Map(SE_DriverDevice*, SE_DriverMemory* range, uint64_t offset,
+SE_Code Map(SE_DriverDevice* device, SE_DriverMemory* range, uint64_t offset,
             uint64_t size, SE_Error* error) {
-  return Granted(MapPages(AddressOf(range, offset), size), size, error);
+  return Granted(PagesOf(device).Map(AddressOf(range, 0), offset, size), size,
+                 error);
 }
 
-void Unmap(SE_DriverDevice*, SE_DriverMemory* range, uint64_t offset,
+void Unmap(SE_DriverDevice* device, SE_DriverMemory* range, uint64_t offset,
            uint64_t size) {
-  UnmapPages(AddressOf(range, offset), size);
+  PagesOf(device).Unmap(AddressOf(range, 0), offset, size);
 }
 
 SE_Code MemoryUsage(SE_DriverDevice*, uint64_t* free_bytes,
                     uint64_t* total_bytes, SE_Error* error) {
-  return Catching(error, [&] {
+  return Reading(error, [&](kit::KernelFiles& files) {
     *total_bytes = TotalMemory();
-    *free_bytes = std::min(AvailableMemory(), *total_bytes);
-    return SE_OK;
+    *free_bytes = std::min(AvailableMemory(files), *total_bytes);
   });
 }
 

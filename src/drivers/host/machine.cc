@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <fstream>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -14,10 +13,11 @@
 namespace se::host {
 namespace {
 
-// From a file of "key: value" lines; empty if there is none.
-std::string ReadField(const char* path, absl::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
+// From the start of a file of "key: value" lines; empty if there is none.
+std::string ReadField(kit::KernelFiles& files, const char* path,
+                      absl::string_view key) {
+  const std::string text = files.Read(path, /*enough=*/1024);
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     const std::pair<absl::string_view, absl::string_view> field =
         absl::StrSplit(line, absl::MaxSplits(':', 1));
     if (absl::StripAsciiWhitespace(field.first) == key) {
@@ -33,23 +33,22 @@ uint64_t BytesIn(int page_count_name) {
 
 }  // namespace
 
-std::string ProcessorName() {
-  const std::string name = ReadField("/proc/cpuinfo", "model name");
+std::string ProcessorName(kit::KernelFiles& files) {
+  const std::string name = ReadField(files, "/proc/cpuinfo", "model name");
   return name.empty() ? "Host processor" : name;
 }
 
-uint32_t NumaNode() {
-  std::string nodes;
-  std::getline(std::ifstream("/sys/devices/system/node/online"), nodes);
+uint32_t NumaNode(kit::KernelFiles& files) {
+  const std::string nodes = files.Read("/sys/devices/system/node/online");
   uint32_t node = 0;
   return absl::SimpleAtoi(nodes, &node) ? SE_NUMA_NODE(node) : 0;
 }
 
 uint64_t TotalMemory() { return BytesIn(_SC_PHYS_PAGES); }
 
-uint64_t AvailableMemory() {
+uint64_t AvailableMemory(kit::KernelFiles& files) {
   // Unlike the count of free pages, this includes caches that can be dropped.
-  const std::string field = ReadField("/proc/meminfo", "MemAvailable");
+  const std::string field = ReadField(files, "/proc/meminfo", "MemAvailable");
   uint64_t kibibytes = 0;
   return absl::SimpleAtoi(absl::StripSuffix(field, "kB"), &kibibytes)
              ? kibibytes * 1024

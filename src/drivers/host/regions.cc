@@ -1,7 +1,6 @@
 #include "regions.h"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,19 +26,6 @@ uint64_t RoundUp(uint64_t value, uint64_t power_of_two) {
 
 uint64_t BytesToAlign(const void* address, uint64_t alignment) {
   return -reinterpret_cast<uintptr_t>(address) & (alignment - 1);
-}
-
-void* MapRegion(uint64_t size, uint64_t alignment, int protection) {
-  alignment = std::max<uint64_t>(alignment, getpagesize());
-  size = RoundUp(size, getpagesize());
-  void* mapping = mmap(nullptr, size + alignment, protection,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  const uint64_t lead = BytesToAlign(mapping, alignment);
-  std::byte* region = static_cast<std::byte*>(mapping) + lead;
-  if (lead > 0) munmap(mapping, lead);
-  munmap(region + size, alignment - lead);
-  return region;
 }
 
 // Calls part(offset, size) for pieces that cover [0, size).
@@ -75,6 +61,19 @@ void Repeat(uint32_t word, std::byte* destination, uint64_t size) {
 
 }  // namespace
 
+void* MapRegion(uint64_t size, uint64_t alignment, int protection) {
+  alignment = std::max<uint64_t>(alignment, getpagesize());
+  size = RoundUp(size, getpagesize());
+  void* mapping = mmap(nullptr, size + alignment, protection,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  const uint64_t lead = BytesToAlign(mapping, alignment);
+  std::byte* region = static_cast<std::byte*>(mapping) + lead;
+  if (lead > 0) munmap(mapping, lead);
+  munmap(region + size, alignment - lead);
+  return region;
+}
+
 void* AllocateRegion(uint64_t size, uint64_t alignment) {
   if (size >= kMappedBytes)
     return MapRegion(size, alignment, PROT_READ | PROT_WRITE);
@@ -94,27 +93,6 @@ void FreeRegion(void* region, uint64_t size) {
             MADV_DONTNEED);
   }
   std::free(region);
-}
-
-void* ReserveRange(uint64_t size) {
-  // Under a limit on address space, a range would take what others need.
-  rlimit limit{};
-  if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    return nullptr;
-  }
-  return MapRegion(size, SE_MAX_ALIGNMENT, PROT_NONE);
-}
-
-void UnreserveRange(void* range, uint64_t size) { munmap(range, size); }
-
-bool MapPages(void* start, uint64_t size) {
-  return mprotect(start, size, PROT_READ | PROT_WRITE) == 0;
-}
-
-// They stay accessible: each protected hole would be one more of the 65,530
-// mappings that a process may have.
-void UnmapPages(void* start, uint64_t size) {
-  madvise(start, size, MADV_DONTNEED);
 }
 
 void CopyInParallel(const SE_DriverParams& runtime, void* destination,

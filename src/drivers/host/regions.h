@@ -14,11 +14,8 @@ namespace se::host {
 void* AllocateRegion(uint64_t size, uint64_t alignment);
 void FreeRegion(void* region, uint64_t size);
 
-// Addresses without memory, or null. Pages are mapped and unmapped inside them.
-void* ReserveRange(uint64_t size);
-void UnreserveRange(void* range, uint64_t size);
-bool MapPages(void* start, uint64_t size);
-void UnmapPages(void* start, uint64_t size);
+// A mapping of its own, with mmap's `protection`, or null.
+void* MapRegion(uint64_t size, uint64_t alignment, int protection);
 
 // A memory handle is its address.
 inline std::byte* AddressOf(SE_DriverMemory* memory, uint64_t offset) {

@@ -17,13 +17,15 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "kit/system_error.h"
 
 namespace se::host {
 namespace {
 
+constexpr char kCannotLoad[] = "the shared object cannot be loaded: ";
+
 absl::Status SystemError(const char* doing, int number) {
-  return {absl::ErrnoToStatusCode(number),
-          absl::StrCat(doing, ": ", std::generic_category().message(number))};
+  return kit::SystemError(doing, number, absl::ErrnoToStatusCode(number));
 }
 
 template <typename T>
@@ -118,6 +120,13 @@ absl::StatusOr<SharedObject> SharedObject::Load(int descriptor,
     return status;
   }
 
+  // Once the loader has failed to open its cache of libraries, it never tries
+  // again.
+  if (const kit::Limit limit = kit::DescriptorShortage(1)) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(kCannotLoad, limit.text()));
+  }
+
   // Given a path that it knows, dlopen returns the old object, even if another
   // file is there by now. Then the path is spelled in a way of this file's own.
   std::string path = folder + "/" + name;
@@ -128,10 +137,13 @@ absl::StatusOr<SharedObject> SharedObject::Load(int descriptor,
   if (void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     return SharedObject(handle);
   }
-  const char* reason = dlerror();
-  return absl::InvalidArgumentError(absl::StrCat(
-      "the shared object cannot be loaded: ",
-      absl::StripPrefix(reason != nullptr ? reason : "", path + ": ")));
+  const std::string reason(
+      absl::StripPrefix(absl::NullSafeStringView(dlerror()), path + ": "));
+  const kit::Limit limit = kit::LimitBehindDlerror(reason.c_str());
+  return absl::Status(
+      limit ? absl::StatusCode::kResourceExhausted
+            : absl::StatusCode::kInvalidArgument,
+      absl::StrCat(kCannotLoad, reason, limit.separator(), limit.text()));
 }
 
 absl::StatusOr<SharedObject> SharedObject::Open(const std::string& path) {
@@ -146,6 +158,12 @@ absl::StatusOr<SharedObject> SharedObject::Open(const std::string& path) {
 }
 
 absl::StatusOr<SharedObject> SharedObject::FromBytes(absl::string_view bytes) {
+  // Writing past this limit would end the process, with SIGXFSZ.
+  if (bytes.size() > kit::SoftLimit(RLIMIT_FSIZE)) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot make a memory file of ", bytes.size(),
+                     " bytes: ", kit::LimitOn(RLIMIT_FSIZE).text()));
+  }
   const int descriptor = memfd_create("se-module", MFD_CLOEXEC);
   if (descriptor < 0) return SystemError("cannot make a memory file", errno);
   const absl::Cleanup closer = [&] { close(descriptor); };

@@ -8,19 +8,20 @@
 #include <new>
 #include <string_view>
 
+#include "kit/library.h"
+
 namespace se::opencl {
 namespace {
 
 constexpr const char* kLoader = "libOpenCL.so.1";
 
 Api Load() {
-  void* library = dlopen(kLoader, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    throw Error{
-        SE_UNAVAILABLE,
-        std::string("the OpenCL ICD loader cannot be loaded: ") + dlerror()};
+  const kit::Library loader = kit::OpenLibrary(kLoader);
+  if (loader.handle == nullptr) {
+    throw Error{loader.is_shortage ? SE_RESOURCE_EXHAUSTED : SE_UNAVAILABLE,
+                "the OpenCL ICD loader cannot be loaded: " + loader.failure};
   }
-  const auto find = [library](const char* name) {
+  const auto find = [library = loader.handle](const char* name) {
     if (void* function = dlsym(library, name)) return function;
     throw Error{SE_UNAVAILABLE, std::string(kLoader) + " lacks " + name +
                                     "; OpenCL 1.2 or later is needed"};
@@ -86,7 +87,12 @@ Error NativeError(cl_int native_code, const std::string& what) {
   const std::string number = std::to_string(native_code);
   for (const KnownError& known : kKnownErrors) {
     if (known.native_code == native_code) {
-      return {known.code, what + " gave " + known.name + " (" + number + ")",
+      const kit::Limit limit = native_code == CL_OUT_OF_HOST_MEMORY
+                                   ? kit::MemoryLimitBehindRefusal()
+                                   : kit::Limit();
+      return {known.code,
+              what + " gave " + known.name + " (" + number + ")" +
+                  limit.separator() + limit.text(),
               native_code};
     }
   }
@@ -101,7 +107,7 @@ SE_Code ReportException(SE_Error* error) {
     error->native_code = caught.native_code;
     return caught.code;
   } catch (const std::bad_alloc&) {
-    SetMessage("the host is out of memory", error);
+    kit::ReportNoMemory(error->message, error->message_capacity);
     return SE_RESOURCE_EXHAUSTED;
   } catch (const std::exception& caught) {
     SetMessage(caught.what(), error);

@@ -43,6 +43,7 @@
   X(GetKernelWorkGroupInfo)     \
   X(GetMemObjectInfo)           \
   X(GetPlatformIDs)             \
+  X(GetPlatformInfo)            \
   X(GetProgramBuildInfo)        \
   X(GetProgramInfo)             \
   X(ReleaseCommandQueue)        \

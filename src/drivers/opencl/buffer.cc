@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "room.h"
+
 namespace se::opencl {
 namespace {
 
@@ -10,6 +12,11 @@ constexpr size_t kMaxSubBuffers = 256;
 
 Owned<cl_mem> NewBuffer(const SE_DriverDevice& device, cl_mem_flags flags,
                         uint64_t size) {
+  if (device.facts->is_processor()) {
+    RequireRoomToAllocate(size);
+    // Or PoCL allocates at the first use, and aborts if it cannot.
+    flags |= CL_MEM_ALLOC_HOST_PTR;
+  }
   return Owned<cl_mem>(SE_CL_MAKE(CreateBuffer, device.context.get(),
                                   CL_MEM_READ_WRITE | flags, size, nullptr));
 }
@@ -18,7 +25,7 @@ Owned<cl_mem> NewBuffer(const SE_DriverDevice& device, cl_mem_flags flags,
 // fail a stream. Here the allocator can still trim and try again.
 void Commit(const SE_DriverDevice& device, cl_mem buffer) {
   // On the processor it would only touch every page.
-  if (device.facts->type == CL_DEVICE_TYPE_CPU) return;
+  if (device.facts->is_processor()) return;
   cl_event event = nullptr;
   SE_CL(EnqueueMigrateMemObjects, device.service_queue.get(), 1, &buffer,
         CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, &event);

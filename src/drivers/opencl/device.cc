@@ -7,6 +7,10 @@
 #include <cstring>
 #include <utility>
 
+#include "compiler.h"
+#include "kit/shortage.h"
+#include "room.h"
+
 namespace se::opencl {
 namespace {
 
@@ -62,8 +66,14 @@ DeviceFacts Examine(cl_platform_id platform, cl_device_id id) {
 }
 
 std::vector<cl_platform_id> ListPlatforms() {
+  // The loader looks for platforms only once. The runtime starts a driver on
+  // one thread at a time.
+  static bool has_looked = false;
+  const Api& api = Cl();
+  if (!has_looked) RequireRoomForPlatforms();
+  has_looked = true;
   cl_uint count = 0;
-  const cl_int code = Cl().GetPlatformIDs(0, nullptr, &count);
+  const cl_int code = api.GetPlatformIDs(0, nullptr, &count);
   if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && count == 0)) {
     throw Error{SE_UNAVAILABLE,
                 "no OpenCL platform is installed; install the ICD of your "
@@ -77,6 +87,10 @@ std::vector<cl_platform_id> ListPlatforms() {
 }
 
 std::vector<cl_device_id> ListDevices(cl_platform_id platform) {
+  if (SE_CL_INFO(std::string, GetPlatformInfo, platform, CL_PLATFORM_NAME) ==
+      "Portable Computing Language") {
+    RequireRoomForPocl();
+  }
   cl_uint count = 0;
   const cl_int code =
       Cl().GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
@@ -87,6 +101,12 @@ std::vector<cl_device_id> ListDevices(cl_platform_id platform) {
   return ids;
 }
 
+// Rather than a platform that always says it lacks something.
+bool IsShortage(const Error& error) {
+  return error.code == SE_RESOURCE_EXHAUSTED &&
+         (error.native_code == CL_SUCCESS || kit::MemoryLimitBehindRefusal());
+}
+
 std::vector<DeviceFacts> FindDevices() {
   // One vendor's broken platform or old device must not hide the others.
   std::string reasons;
@@ -94,6 +114,7 @@ std::vector<DeviceFacts> FindDevices() {
     try {
       step();
     } catch (const Error& error) {
+      if (IsShortage(error)) throw;
       reasons += "; " + error.message;
     }
   };
@@ -135,6 +156,7 @@ void OpenDevice(uint32_t ordinal, SE_DriverDevice** device) {
   const cl_context_properties properties[] = {
       CL_CONTEXT_PLATFORM,
       reinterpret_cast<cl_context_properties>(facts.platform), 0};
+  const CompilerCall call;  // a context has a part of the compiler
   auto opened = std::make_unique<SE_DriverDevice>();
   opened->facts = &facts;
   opened->context.reset(

@@ -16,6 +16,9 @@ namespace se::opencl {
 
 // What is known of a device without opening it.
 struct DeviceFacts {
+  // Its memory and threads are the process's own.
+  bool is_processor() const { return type == CL_DEVICE_TYPE_CPU; }
+
   cl_platform_id platform;
   cl_device_id id;
   cl_device_type type;
@@ -25,7 +28,7 @@ struct DeviceFacts {
 };
 
 // The available devices of OpenCL 1.2 or later, platform by platform. Throws if
-// there is none.
+// there is none, or a shortage may be hiding one.
 const std::vector<DeviceFacts>& Devices();
 
 void DescribeDevice(uint32_t ordinal, SE_DeviceInfo* info);

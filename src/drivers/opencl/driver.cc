@@ -7,6 +7,7 @@
 #include "buffer.h"
 #include "device.h"
 #include "kernel.h"
+#include "kit/exit_guard.h"
 #include "kit/spellings.h"
 #include "queue.h"
 #include "se_c_api.h"
@@ -17,6 +18,13 @@ namespace {
 template <typename T>
 void Destroy(SE_DriverDevice* /*device*/, T* object) {
   std::default_delete<T>()(object);
+}
+
+// For what may hold the last count on a program or a context. Once exit has
+// begun, that is left to the end of the process.
+template <typename T>
+void DestroyUnlessExiting(SE_DriverDevice* device, T* object) {
+  if (const kit::ExitGuard::Call call; call.allowed()) Destroy(device, object);
 }
 
 constexpr SE_DriverTransferFn kTransfer = {
@@ -38,7 +46,7 @@ constexpr SE_DriverKernelFn kKernels = {
     .load_module = Entry<LoadModule>,
     .unload_module = UnloadModule,
     .get_kernel = Entry<GetKernel>,
-    .release_kernel = Destroy<SE_DriverKernel>,
+    .release_kernel = DestroyUnlessExiting<SE_DriverKernel>,
     .launch = Entry<Launch>,
     .launch_groups = nullptr,
 };
@@ -93,7 +101,9 @@ const void* GetGroup(uint32_t ordinal, const char* group) {
 
 void CountDevices(uint32_t* count) { *count = Devices().size(); }
 
-void CloseDevice(SE_DriverDevice* device) { Destroy(device, device); }
+void CloseDevice(SE_DriverDevice* device) {
+  DestroyUnlessExiting(device, device);
+}
 
 void ReadNow(SE_DriverDevice* device, void* destination,
              SE_DriverMemory* source, uint64_t offset, uint64_t size) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "queue.h"
+#include "room.h"
 
 namespace se::opencl {
 namespace {
@@ -137,6 +138,8 @@ void LoadModule(SE_DriverDevice* device, const char* /*format*/,
   const std::string source =
       CleanSource({static_cast<const char*>(data), size});
   const char* text = source.c_str();
+  if (device->facts->is_processor()) RequireRoomToBuild();
+  const CompilerCall call;
   Owned<cl_program> program(SE_CL_MAKE(
       CreateProgramWithSource, device->context.get(), 1, &text, nullptr));
   cl_device_id id = device->facts->id;
@@ -154,12 +157,15 @@ void LoadModule(SE_DriverDevice* device, const char* /*format*/,
 }
 
 void UnloadModule(SE_DriverDevice* /*device*/, SE_DriverModule* module) {
-  Cl().ReleaseProgram(Native(module));
+  if (const kit::ExitGuard::Call call; call.allowed()) {
+    Cl().ReleaseProgram(Native(module));
+  }
 }
 
 void GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
                const char* name, SE_DriverKernel** kernel,
                SE_KernelInfo* info) {
+  const CompilerCall call;
   CheckHasKernel(Native(module), name);
   auto found = std::make_unique<SE_DriverKernel>();
   found->native.reset(SE_CL_MAKE(CreateKernel, Native(module), name));
@@ -194,7 +200,7 @@ void GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
   *kernel = found.release();
 }
 
-void Launch(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
+void Launch(SE_DriverDevice* device, SE_DriverQueue* queue,
             SE_DriverKernel* kernel, const SE_LaunchDims* dims,
             const SE_DriverArg* args, uint32_t arg_count) {
   // OpenCL would take the missing ones from the launch before.
@@ -221,9 +227,20 @@ void Launch(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
     const std::unique_ptr<std::vector<View>, decltype(clear)> at_exit(
         &kernel->views);
     for (uint32_t i = 0; i < arg_count; ++i) SetArg(*kernel, i, args[i]);
-    SE_CL(EnqueueNDRangeKernel, queue->native.get(), kernel->native.get(),
-          dims->rank, nullptr, items.data(), group_size.data(), 0, nullptr,
-          nullptr);
+    cl_command_queue native = queue->native.get();
+    const auto enqueue = [&](cl_event* event) {
+      SE_CL(EnqueueNDRangeKernel, native, kernel->native.get(), dims->rank,
+            nullptr, items.data(), group_size.data(), 0, nullptr, event);
+    };
+    const auto shape = FirstLaunches::ShapeOf(group_size, items);
+    if (device->facts->is_processor() &&
+        kernel->first_launches.MayCompile(shape, native)) {
+      RequireRoomToLink();
+      const CompilerCall call;
+      kernel->first_launches.Follow(shape, native, enqueue);
+    } else {
+      enqueue(nullptr);
+    }
   }
   SE_CL(Flush, queue->native.get());
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "buffer.h"
+#include "compiler.h"
 
 struct SE_DriverKernel {
   se::opencl::Owned<cl_kernel> native;
@@ -19,6 +20,7 @@ struct SE_DriverKernel {
   // the lock and the views are held from the first argument to the enqueue.
   std::mutex mutex;
   std::vector<se::opencl::View> views;
+  se::opencl::FirstLaunches first_launches;
 };
 
 namespace se::opencl {

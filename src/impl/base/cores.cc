@@ -4,88 +4,31 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
+#include <atomic>
 #include <vector>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "impl/base/process.h"
+#include "kit/cgroups.h"
+#include "kit/system_error.h"
 
 namespace se::impl {
 namespace {
 
 constexpr uint32_t kNoQuota = UINT32_MAX;
 
-// Where a hierarchy of cgroups, or a part of it, can be seen.
-struct Mount {
-  bool is_version_2;
-  std::string group;  // the cgroup that `folder` shows
-  std::string folder;
+struct Cores {
+  std::atomic<uint32_t> count{0};  // until it is settled
 };
 
-std::vector<std::string> ReadLines(const std::string& path) {
-  std::vector<std::string> lines;
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) lines.push_back(line);
-  return lines;
-}
-
-std::string ReadFirstLine(const std::string& path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
-}
-
-bool ListsCpu(const std::string& controllers) {
-  return absl::StrContains("," + controllers + ",", ",cpu,");
-}
-
-// A line of mountinfo, if it mounts a hierarchy that can hold CPU quotas:
-//   id parent device group folder options... - type source controllers
-std::optional<Mount> ParseMount(const std::string& line) {
-  const std::vector<std::string> fields = absl::StrSplit(line, ' ');
-  if (fields.size() < 10) return std::nullopt;
-  const std::string& type = fields[fields.size() - 3];
-  Mount mount{type == "cgroup2", {}, {}};
-  if (!mount.is_version_2 && !(type == "cgroup" && ListsCpu(fields.back()))) {
-    return std::nullopt;
-  }
-  if (!absl::CUnescape(fields[3], &mount.group) ||
-      !absl::CUnescape(fields[4], &mount.folder)) {
-    return std::nullopt;
-  }
-  if (mount.group == "/") mount.group.clear();
-  return mount;
-}
-
-// The process's cgroup below the mount's folder: "/a/b", or "" for the folder
-// itself, which is also the best guess if the cgroup lies outside it.
-std::string GroupBelow(const Mount& mount,
-                       const std::vector<std::string>& memberships) {
-  for (const std::string& line : memberships) {
-    // hierarchy:controllers:group
-    const std::vector<std::string> fields =
-        absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    if (mount.is_version_2 ? fields[0] != "0" : !ListsCpu(fields[1])) continue;
-    const std::string& group = fields[2];
-    if (absl::StartsWith(group, mount.group + "/") &&
-        !absl::StrContains(group + "/", "/../")) {
-      return group.substr(mount.group.size());
-    }
-  }
-  return "";
-}
-
-uint32_t QuotaIn(const std::string& folder, bool is_version_2) {
+uint32_t QuotaOf(const kit::Cgroup& group, kit::KernelFiles& files) {
   std::pair<std::string, std::string> words;
-  if (is_version_2) {
-    words = absl::StrSplit(ReadFirstLine(folder + "/cpu.max"), ' ');
+  if (group.is_version_2) {
+    words = absl::StrSplit(files.Read(group.folder + "/cpu.max"), ' ');
   } else {
-    words = {ReadFirstLine(folder + "/cpu.cfs_quota_us"),
-             ReadFirstLine(folder + "/cpu.cfs_period_us")};
+    words = {files.Read(group.folder + "/cpu.cfs_quota_us"),
+             files.Read(group.folder + "/cpu.cfs_period_us")};
   }
   // "max" and "-1", which mean no quota, do not parse.
   uint64_t quota = 0;
@@ -109,30 +52,35 @@ uint32_t CoresInAffinityMask() {
 
 }  // namespace
 
-std::optional<uint32_t> CgroupCoreQuota(const std::string& root) {
-  const std::vector<std::string> memberships =
-      ReadLines(root + "/proc/self/cgroup");
+absl::StatusOr<std::optional<uint32_t>> CgroupCoreQuota(
+    const std::string& root) {
+  kit::KernelFiles files;
   uint32_t cores = kNoQuota;
-  for (const std::string& line : ReadLines(root + "/proc/self/mountinfo")) {
-    const std::optional<Mount> mount = ParseMount(line);
-    if (!mount) continue;
-    for (std::string group = GroupBelow(*mount, memberships);;
-         group.resize(group.rfind('/'))) {
-      cores = std::min(
-          cores, QuotaIn(root + mount->folder + group, mount->is_version_2));
-      if (group.empty()) break;
-    }
+  for (const kit::Cgroup& group : kit::ListCgroups(files, "cpu", root)) {
+    cores = std::min(cores, QuotaOf(group, files));
   }
-  if (cores == kNoQuota) return std::nullopt;
-  return cores;
+  if (files.shortage() != 0) {
+    return kit::SystemError("cannot read the process's quota of cores",
+                            files.shortage());
+  }
+  return cores != kNoQuota ? std::optional(cores) : std::nullopt;
+}
+
+absl::Status SettleCores() {
+  std::atomic<uint32_t>& count = PerProcess<Cores>().count;
+  if (count != 0) return absl::OkStatus();
+  const auto quota = CgroupCoreQuota("");
+  if (!quota.ok()) return quota.status();
+  uint32_t unsettled = 0;
+  count.compare_exchange_strong(
+      unsettled, std::min(CoresInAffinityMask(), quota->value_or(kNoQuota)));
+  return absl::OkStatus();
 }
 
 uint32_t CountCores() {
-  struct Cores {
-    uint32_t count =
-        std::min(CoresInAffinityMask(), CgroupCoreQuota("").value_or(kNoQuota));
-  };
-  return PerProcess<Cores>().count;
+  const std::atomic<uint32_t>& count = PerProcess<Cores>().count;
+  return count != 0 || SettleCores().ok() ? count.load()
+                                          : CoresInAffinityMask();
 }
 
 }  // namespace se::impl

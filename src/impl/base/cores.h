@@ -5,16 +5,23 @@
 #include <optional>
 #include <string>
 
+#include "absl/status/statusor.h"
+
 namespace se::impl {
 
-// The cores that the process's affinity mask and its cgroup's quota allow; at
-// least 1. Measured once per process.
+// Counts the cores that the process's affinity mask and its cgroup's quota
+// allow, once per process. RESOURCE_EXHAUSTED: the quota cannot be read just
+// now. Whoever keeps the count calls this first.
+absl::Status SettleCores();
+
+// At least 1. While SettleCores fails, it goes by the mask alone.
 uint32_t CountCores();
 
 // The tightest CPU quota of the process's cgroups (version 1 or 2) and their
 // ancestors, in cores and rounded up. `root` goes before every path that is
 // read: /proc/self/cgroup, /proc/self/mountinfo and the mounts that it lists.
-std::optional<uint32_t> CgroupCoreQuota(const std::string& root);
+absl::StatusOr<std::optional<uint32_t>> CgroupCoreQuota(
+    const std::string& root);
 
 }  // namespace se::impl
 

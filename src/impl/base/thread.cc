@@ -10,12 +10,12 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
-#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "impl/base/clock.h"
 #include "impl/base/process.h"
 #include "impl/base/status.h"
+#include "kit/thread_shortage.h"
 
 namespace se::impl {
 namespace {
@@ -85,10 +85,11 @@ absl::Status StartThread(const char* name, std::function<void()> body) {
   pthread_sigmask(SIG_SETMASK, &original, nullptr);
 
   if (error != 0) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "cannot start the thread ", name, ": ",
-        std::generic_category().message(error),
-        "; raise the limit on threads (ulimit -u) or on address space"));
+    return CatchAll([name] {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("cannot start the thread ", name, ": ",
+                       kit::LimitBehindThreadFailure().text()));
+    });
   }
   pthread_detach(thread);
   while (launch.state == Launch::kStarting) {

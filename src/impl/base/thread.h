@@ -11,7 +11,8 @@
 namespace se::impl {
 
 // Runs `body` on a detached thread that receives none of the process's signals.
-// `name` has 15 characters at most.
+// `name` has 15 characters at most. A failure is RESOURCE_EXHAUSTED, and names
+// the limit that is in the way.
 absl::Status StartThread(const char* name, std::function<void()> body);
 
 void SleepFor(uint64_t nanoseconds);

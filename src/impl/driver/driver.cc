@@ -78,7 +78,9 @@ absl::Status Driver::FetchTable() {
     return error.ToStatus(origin_.init(&kDriverParams, &theirs, error.get()));
   });
   if (!status.ok()) {
-    return WithCode(absl::StatusCode::kFailedPrecondition,
+    return WithCode(absl::IsResourceExhausted(status)
+                        ? status.code()
+                        : absl::StatusCode::kFailedPrecondition,
                     Prefix("SE_InitDriver failed", status));
   }
   SE_ASSIGN_OR_RETURN(table_, ReadDriverTable(theirs));
@@ -86,7 +88,7 @@ absl::Status Driver::FetchTable() {
 }
 
 std::string Driver::DescribeOrigin() const {
-  if (*origin_.path != '\0') return Quote(origin_.path);
+  if (!origin_.path.empty()) return Quote(origin_.path);
   return origin_.init == SE_InitDriver ? "the built-in driver"
                                        : "a driver linked into the program";
 }
@@ -96,8 +98,8 @@ absl::Status Driver::Start() {
   const std::lock_guard lock(start_mutex_);
   if (start_status_) return *start_status_;
 
-  // A shortage of threads or memory may pass, so it is not kept as the driver's
-  // fault.
+  // A shortage may pass, so it is not kept as the driver's fault.
+  SE_RETURN_IF_ERROR(SettleCores());
   SE_RETURN_IF_ERROR(gate_->Run([] { return absl::OkStatus(); }));
   if ((table_.flags & SE_DRIVER_FORK_SAFE) == 0) {
     origin_.bound_to_process = &table_;
@@ -110,10 +112,10 @@ absl::Status Driver::Start() {
     if (missed) device_count_.reset();
     return status;
   });
-  const bool is_host = origin_.init == SE_InitDriver;
-  if (!had_memory || (is_host && absl::IsResourceExhausted(listed))) {
-    return OutOfHostMemory();
-  }
+  if (!had_memory) return OutOfHostMemory();
+  // Drivers before ABI 1.2 were promised a single call of count_devices.
+  const bool may_try_again = device_count_.has_value() || table_.minor >= 2;
+  if (absl::IsResourceExhausted(listed) && may_try_again) return listed;
   start_status_ = listed.ok()
                       ? std::move(listed)
                       : WithCode(absl::StatusCode::kUnavailable, listed);
@@ -137,7 +139,7 @@ absl::Status Driver::ListDevices() {
         error.ToStatus(table_.count_devices(&count, error.get())));
     device_count_ = count;
   }
-  devices_.clear();  // of a try that ran out of memory
+  devices_.clear();  // of a try that met a shortage
   const uint32_t count = *device_count_;
   if (count > kMaxDevices) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -174,7 +176,7 @@ SE_DriverInfo Driver::Describe() {
   return {
       .struct_size = sizeof(SE_DriverInfo),
       .name = table_.name,
-      .path = origin_.path,
+      .path = origin_.path.c_str(),
       .version = table_.version,
       .reason = Intern(status.message()),
       .code = status.raw_code(),
@@ -187,7 +189,7 @@ SE_DriverInfo Driver::Describe() {
 absl::StatusOr<uint32_t> Driver::CountDevices() {
   const absl::Status status = Start();
   if (status.ok()) return devices_.size();
-  // To count none after a shortage of threads would let indices change later.
+  // To count none after a shortage would let indices change later.
   if (absl::IsResourceExhausted(status)) return status;
   return 0;
 }

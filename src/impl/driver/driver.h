@@ -23,10 +23,10 @@ namespace se::impl {
 // Where a driver came from. The child of a fork inherits this, and makes its
 // own Driver from it; so it is immortal, and only its atomics change.
 struct DriverOrigin {
-  const char* path = "";           // empty if it came from no file
+  std::string path;                // empty if it came from no file
   SE_InitDriverFn init = nullptr;  // null if the file could not be loaded,
   SE_Code load_code = SE_OK;       // for this reason
-  const char* load_message = "";
+  std::string load_message;
   // The table of a driver that was started and cannot be again after a fork.
   std::atomic<const SE_DriverFn*> bound_to_process{nullptr};
   std::atomic<DriverOrigin*> next{nullptr};
@@ -57,12 +57,14 @@ class Driver {
   // For messages: the file, or else who supplied it.
   std::string DescribeOrigin() const;
 
-  // Why the driver must not be started, or OK.
+  // Why the driver must not be started, or OK. After RESOURCE_EXHAUSTED, make
+  // the Driver anew.
   const absl::Status& refusal() const { return refusal_; }
   // Only before the driver is shared.
   void Refuse(absl::Status why) { refusal_ = std::move(why); }
 
-  // These three start the driver; the outcome of that is kept for good.
+  // These three start the driver; the outcome of that is kept for good, unless
+  // it is a shortage, RESOURCE_EXHAUSTED.
   SE_DriverInfo Describe();
   absl::StatusOr<uint32_t> CountDevices();  // 0 if it is unavailable
   absl::StatusOr<Ref<Device>> Open(uint32_t ordinal);
@@ -89,7 +91,7 @@ class Driver {
 
   std::mutex start_mutex_;
   std::optional<absl::Status> start_status_;
-  std::optional<uint32_t> device_count_;  // count_devices is called only once
+  std::optional<uint32_t> device_count_;  // once count_devices has succeeded
   std::deque<DeviceRecord> devices_;      // fixed once start_status_ is set
 };
 

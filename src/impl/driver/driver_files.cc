@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "drivers/host/shared_object.h"
 #include "impl/base/text.h"
+#include "kit/system_error.h"
 
 namespace se::impl {
 namespace {
@@ -19,6 +20,9 @@ namespace {
 namespace fs = std::filesystem;
 
 absl::Status Unreadable(const std::error_code& error) {
+  if (kit::IsShortage(error.value())) {
+    return kit::SystemError("cannot look for drivers", error.value());
+  }
   return {error == std::errc::permission_denied
               ? absl::StatusCode::kPermissionDenied
               : absl::StatusCode::kNotFound,
@@ -74,7 +78,10 @@ std::string InstalledDriverFolder() {
 absl::StatusOr<SE_InitDriverFn> LoadDriverFile(const std::string& path) {
   absl::StatusOr<host::SharedObject> object = host::SharedObject::Open(path);
   if (!object.ok()) {
-    return absl::FailedPreconditionError(Printable(object.status().message()));
+    return absl::Status(absl::IsResourceExhausted(object.status())
+                            ? absl::StatusCode::kResourceExhausted
+                            : absl::StatusCode::kFailedPrecondition,
+                        Printable(object.status().message()));
   }
   void* init = object->FindFunction("SE_InitDriver");
   if (init == nullptr) {

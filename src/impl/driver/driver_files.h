@@ -1,4 +1,5 @@
 // Finding drivers on disk, and mapping them into the process.
+// RESOURCE_EXHAUSTED says nothing about the files: it is a shortage.
 #ifndef SE_IMPL_DRIVER_DRIVER_FILES_H_
 #define SE_IMPL_DRIVER_DRIVER_FILES_H_
 

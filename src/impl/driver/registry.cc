@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "impl/base/intern.h"
 #include "impl/base/log.h"
 #include "impl/base/process.h"
 #include "impl/base/setting_values.h"
@@ -26,24 +25,29 @@ struct Origins {
   std::atomic<DriverOrigin*> first;
 };
 
+std::unique_ptr<DriverOrigin> MakeOrigin(
+    const std::string& path, const absl::StatusOr<SE_InitDriverFn>& init) {
+  auto origin = std::make_unique<DriverOrigin>();
+  origin->path = path;
+  origin->init = init.value_or(nullptr);
+  origin->load_code = init.status().raw_code();
+  origin->load_message = std::string(init.status().message());
+  return origin;
+}
+
+// For a caller that lists a driver's faults, but must pass a shortage on.
+absl::Status OnlyShortage(const absl::Status& status) {
+  return absl::IsResourceExhausted(status) ? status : absl::OkStatus();
+}
+
 // Apart from the registry, so that using it neither loads another driver nor
 // waits for one.
 struct HostDriver {
-  DriverOrigin origin{.init = SE_InitDriver};
-  Driver driver{origin};
+  std::unique_ptr<DriverOrigin> origin = MakeOrigin("", SE_InitDriver);
+  Driver driver{*origin};
 };
 
 Driver& Host() { return PerProcess<HostDriver>().driver; }
-
-std::unique_ptr<DriverOrigin> MakeOrigin(
-    absl::string_view path, const absl::StatusOr<SE_InitDriverFn>& init) {
-  auto origin = std::make_unique<DriverOrigin>();
-  origin->path = Intern(path);
-  origin->init = init.value_or(nullptr);
-  origin->load_code = init.status().raw_code();
-  origin->load_message = Intern(init.status().message());
-  return origin;
-}
 
 // Why `driver` cannot be used, with where it came from.
 absl::Status Complaint(const Driver& driver) {
@@ -58,28 +62,53 @@ Driver* FindName(const std::vector<Driver*>& drivers, absl::string_view name) {
   return nullptr;
 }
 
+absl::Status NoSuchDriver(const std::vector<Driver*>& drivers,
+                          absl::string_view name) {
+  std::string names;
+  std::string complaints;
+  for (const Driver* driver : drivers) {
+    if (*driver->name() == '\0') {
+      // It may be the one that was meant.
+      absl::StrAppend(&complaints,
+                      "\n  not loaded: ", Complaint(*driver).message());
+    } else if (FindName(drivers, driver->name()) == driver) {
+      absl::StrAppend(&names, names.empty() ? "" : ", ", driver->name());
+    }
+  }
+  return absl::NotFoundError(
+      absl::StrCat("there is no driver ", Quote(name), "; the drivers are ",
+                   names, ", and SE_DRIVER_PATH can name more", complaints));
+}
+
 class Registry {
  public:
   // Every driver, after a look for new ones.
-  std::vector<Driver*> Drivers() {
+  absl::StatusOr<std::vector<Driver*>> Drivers() {
     const std::lock_guard lock(mutex_);
-    Discover();
+    SE_RETURN_IF_ERROR(Discover());
     return Known();
+  }
+
+  absl::StatusOr<Driver*> Find(absl::string_view name) {
+    const std::lock_guard lock(mutex_);
+    const absl::Status looked = Discover();
+    if (Driver* driver = FindName(Known(), name)) return driver;
+    SE_RETURN_IF_ERROR(looked);
+    return NoSuchDriver(Known(), name);
   }
 
   absl::Status Load(const std::string& path) {
     const std::lock_guard lock(mutex_);
-    Discover();
+    SE_RETURN_IF_ERROR(Discover());
     const absl::StatusOr<DriverFiles> files = ListDriverFiles(path);
     if (!files.ok()) return Prefix(Quote(path), files.status());
     if (!files->from_folder) return AdmitFile(files->paths[0], IfBad::kForget);
-    AdmitFiles(*files);
-    return absl::OkStatus();
+    return AdmitFiles(*files);
   }
 
   absl::Status Add(SE_InitDriverFn init) {
     const std::lock_guard lock(mutex_);
-    Discover();
+    SE_RETURN_IF_ERROR(Discover());
     return Admit(MakeOrigin("", init), IfBad::kForget);
   }
 
@@ -87,37 +116,42 @@ class Registry {
   // A bad driver is listed if that is the only way to learn of it.
   enum class IfBad { kList, kForget };
 
-  void Discover() {
+  // This and the next two fail only for a shortage.
+  absl::Status Discover() {
     while (DriverOrigin* inherited = *next_origin_) {
-      added_.push_back(MakeDriver(*inherited));
+      std::unique_ptr<Driver> driver = MakeDriver(*inherited);
+      SE_RETURN_IF_ERROR(OnlyShortage(Complaint(*driver)));
+      added_.push_back(std::move(driver));
       next_origin_ = &inherited->next;
     }
 
     if (std::vector<std::string> path = DriverPath(); path != searched_path_) {
-      for (const std::string& entry : path) Search(entry);
+      for (const std::string& entry : path) SE_RETURN_IF_ERROR(Search(entry));
       searched_path_ = std::move(path);
     }
 
     if (!searched_installed_) {
       const std::string folder = InstalledDriverFolder();
-      if (!absl::IsNotFound(ListDriverFiles(folder).status())) Search(folder);
+      if (!absl::IsNotFound(ListDriverFiles(folder).status())) {
+        SE_RETURN_IF_ERROR(Search(folder));
+      }
       searched_installed_ = true;
     }
+    return absl::OkStatus();
   }
 
-  void Search(const std::string& path) {
+  absl::Status Search(const std::string& path) {
     const absl::StatusOr<DriverFiles> files = ListDriverFiles(path);
-    if (files.ok()) {
-      AdmitFiles(*files);
-    } else if (FindPath(path) == nullptr) {
-      Admit(MakeOrigin(path, files.status()), IfBad::kList).IgnoreError();
-    }
+    if (files.ok()) return AdmitFiles(*files);
+    if (FindPath(path) != nullptr) return OnlyShortage(files.status());
+    return OnlyShortage(Admit(MakeOrigin(path, files.status()), IfBad::kList));
   }
 
-  void AdmitFiles(const DriverFiles& files) {
+  absl::Status AdmitFiles(const DriverFiles& files) {
     for (const std::string& path : files.paths) {
-      AdmitFile(path, IfBad::kList).IgnoreError();
+      SE_RETURN_IF_ERROR(OnlyShortage(AdmitFile(path, IfBad::kList)));
     }
+    return absl::OkStatus();
   }
 
   absl::Status AdmitFile(const std::string& path, IfBad if_bad) {
@@ -143,7 +177,9 @@ class Registry {
                                         ": ", driver->DescribeOrigin()));
     } else {
       Log(LogLevel::kWarning, complaint.message());
-      if (if_bad == IfBad::kForget) return complaint;
+      if (if_bad == IfBad::kForget || absl::IsResourceExhausted(complaint)) {
+        return complaint;
+      }
     }
     added_.push_back(std::move(driver));
     *next_origin_ = origin.get();
@@ -184,24 +220,8 @@ class Registry {
   bool searched_installed_ = false;
 };
 
-std::vector<Driver*> Drivers() { return PerProcess<Registry>().Drivers(); }
-
-absl::Status NoSuchDriver(const std::vector<Driver*>& drivers,
-                          absl::string_view name) {
-  std::string names;
-  std::string complaints;
-  for (const Driver* driver : drivers) {
-    if (*driver->name() == '\0') {
-      // It may be the one that was meant.
-      absl::StrAppend(&complaints,
-                      "\n  not loaded: ", Complaint(*driver).message());
-    } else if (FindName(drivers, driver->name()) == driver) {
-      absl::StrAppend(&names, names.empty() ? "" : ", ", driver->name());
-    }
-  }
-  return absl::NotFoundError(
-      absl::StrCat("there is no driver ", Quote(name), "; the drivers are ",
-                   names, ", and SE_DRIVER_PATH can name more", complaints));
+absl::StatusOr<std::vector<Driver*>> Drivers() {
+  return PerProcess<Registry>().Drivers();
 }
 
 absl::Status NoSuchIndex(const char* what, uint32_t index, size_t count) {
@@ -218,9 +238,8 @@ absl::StatusOr<Ref<Device>> OpenDevice(absl::string_view name) {
                   device.status());
   }
   if (device->driver == Host().name()) return Host().Open(device->ordinal);
-  const std::vector<Driver*> drivers = Drivers();
-  Driver* driver = FindName(drivers, device->driver);
-  if (driver == nullptr) return NoSuchDriver(drivers, device->driver);
+  SE_ASSIGN_OR_RETURN(Driver * driver,
+                      PerProcess<Registry>().Find(device->driver));
   return driver->Open(device->ordinal);
 }
 
@@ -232,10 +251,13 @@ absl::Status AddDriver(SE_InitDriverFn init) {
   return PerProcess<Registry>().Add(init);
 }
 
-uint32_t CountDrivers() { return Drivers().size(); }
+absl::StatusOr<uint32_t> CountDrivers() {
+  SE_ASSIGN_OR_RETURN(const std::vector<Driver*> drivers, Drivers());
+  return drivers.size();
+}
 
 absl::StatusOr<SE_DriverInfo> DescribeDriver(uint32_t index) {
-  const std::vector<Driver*> drivers = Drivers();
+  SE_ASSIGN_OR_RETURN(const std::vector<Driver*> drivers, Drivers());
   if (index >= drivers.size()) {
     return NoSuchIndex("driver", index, drivers.size());
   }
@@ -243,8 +265,9 @@ absl::StatusOr<SE_DriverInfo> DescribeDriver(uint32_t index) {
 }
 
 absl::StatusOr<uint32_t> CountDevices() {
+  SE_ASSIGN_OR_RETURN(const std::vector<Driver*> drivers, Drivers());
   uint32_t total = 0;
-  for (Driver* driver : Drivers()) {
+  for (Driver* driver : drivers) {
     SE_ASSIGN_OR_RETURN(const uint32_t count, driver->CountDevices());
     total += count;
   }
@@ -253,8 +276,9 @@ absl::StatusOr<uint32_t> CountDevices() {
 
 absl::StatusOr<SE_DeviceInfo> DescribeDevice(uint32_t index) {
   SE_ASSIGN_OR_RETURN(const uint32_t total, CountDevices());
+  SE_ASSIGN_OR_RETURN(const std::vector<Driver*> drivers, Drivers());
   uint32_t ordinal = index;
-  for (Driver* driver : Drivers()) {
+  for (Driver* driver : drivers) {
     SE_ASSIGN_OR_RETURN(const uint32_t count, driver->CountDevices());
     if (ordinal < count) return driver->DeviceInfo(ordinal);
     ordinal -= count;

@@ -1,6 +1,8 @@
 // The process's drivers and their devices. In the order of their indices: the
 // host driver, those of SE_DRIVER_PATH, those in se/drivers beside the library,
 // and those added by a call. Whichever comes first keeps a contested name.
+// So a look for drivers that meets a shortage stops there, with
+// RESOURCE_EXHAUSTED, and the next one goes on.
 #ifndef SE_IMPL_DRIVER_REGISTRY_H_
 #define SE_IMPL_DRIVER_REGISTRY_H_
 
@@ -21,7 +23,7 @@ absl::StatusOr<Ref<Device>> OpenDevice(absl::string_view name);
 // The Runtime_* entries of the same names.
 absl::Status LoadDriver(const std::string& path);
 absl::Status AddDriver(SE_InitDriverFn init);
-uint32_t CountDrivers();
+absl::StatusOr<uint32_t> CountDrivers();
 absl::StatusOr<SE_DriverInfo> DescribeDriver(uint32_t index);
 absl::StatusOr<uint32_t> CountDevices();
 absl::StatusOr<SE_DeviceInfo> DescribeDevice(uint32_t index);

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "impl/base/cores.h"
 #include "impl/base/log.h"
 #include "impl/base/process.h"
 #include "impl/base/settings.h"
@@ -76,6 +77,7 @@ absl::StatusOr<Ref<Executor>> Executor::Open(
   SE_ASSIGN_OR_RETURN(const Settings settings, ReadSettings());
   SE_ASSIGN_OR_RETURN(const uint32_t checks,
                       ChooseChecks(options.checks, settings));
+  SE_RETURN_IF_ERROR(SettleCores());
   SE_RETURN_IF_ERROR(Reaper::Get().Start());
 
   MemoryContext memory;

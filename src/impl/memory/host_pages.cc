@@ -8,14 +8,16 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
 #include <string>
 #include <system_error>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/status.h"
 #include "impl/memory/extent.h"
+#include "kit/kernel_files.h"
+#include "kit/system_error.h"
 
 namespace se::impl {
 namespace {
@@ -23,12 +25,9 @@ namespace {
 constexpr char kNodeFolder[] = "/sys/devices/system/node/";
 
 absl::Status SystemError(absl::StatusCode code, absl::string_view what,
-                         int error, absl::string_view remedy = "") {
-  return WithDetails(
-      absl::Status(
-          code, absl::StrCat(what, ": ", std::generic_category().message(error),
-                             remedy)),
-      {.native_code = error});
+                         int error) {
+  return WithDetails(kit::SystemError(what, error, code),
+                     {.native_code = error});
 }
 
 }  // namespace
@@ -55,10 +54,14 @@ absl::StatusOr<std::byte*> MapPages(uint64_t size, uint64_t alignment) {
 void UnmapPages(std::byte* address, uint64_t size) { munmap(address, size); }
 
 absl::Status CheckNumaNode(uint32_t node) {
-  std::string online;
+  kit::KernelFiles files;
+  std::string online = files.Read(absl::StrCat(kNodeFolder, "online"));
+  if (files.shortage() != 0) {
+    return kit::SystemError("cannot list the NUMA nodes", files.shortage());
+  }
+  absl::StripAsciiWhitespace(&online);
   // A kernel that does not know NUMA has one node.
-  const bool knows_numa = static_cast<bool>(
-      std::ifstream(absl::StrCat(kNodeFolder, "online")) >> online);
+  const bool knows_numa = !online.empty();
   const std::string folder = absl::StrCat(kNodeFolder, "node", node);
   if (knows_numa ? access(folder.c_str(), F_OK) == 0 : node == 0) {
     return absl::OkStatus();
@@ -80,8 +83,7 @@ absl::Status BindPages(std::byte* address, uint64_t size, uint32_t node) {
   const int error = errno;
   if (error == ENOSYS && node == 0) return absl::OkStatus();  // the only node
   return SystemError(
-      error == ENOMEM ? absl::StatusCode::kResourceExhausted
-                      : absl::StatusCode::kFailedPrecondition,
+      absl::StatusCode::kFailedPrecondition,
       absl::StrCat("cannot bind ", size, " bytes to NUMA node ", node), error);
 }
 
@@ -90,15 +92,16 @@ absl::Status LockPages(std::byte* address, uint64_t size) {
   // nothing.
   if (syscall(SYS_mlock, address, size) == 0) return absl::OkStatus();
   const int error = errno;
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  return SystemError(
-      absl::StatusCode::kResourceExhausted,
-      absl::StrCat("cannot lock ", size, " bytes into RAM"), error,
-      limit.rlim_cur == RLIM_INFINITY
-          ? ""
-          : absl::StrCat("; the locked-memory limit (ulimit -l) is ",
-                         limit.rlim_cur, " bytes"));
+  kit::Limit limit = kit::MappingShortage(2);
+  if (const uint64_t most = kit::SoftLimit(RLIMIT_MEMLOCK);
+      !limit && most != RLIM_INFINITY) {
+    limit = kit::Limit::OfBytes("the locked-memory limit (ulimit -l)", most);
+  }
+  return WithDetails(absl::ResourceExhaustedError(
+                         absl::StrCat("cannot lock ", size, " bytes into RAM: ",
+                                      std::generic_category().message(error),
+                                      limit.separator(), limit.text())),
+                     {.native_code = error});
 }
 
 void UnlockPages(std::byte* address, uint64_t size) {

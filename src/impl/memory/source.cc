@@ -1,6 +1,7 @@
 #include "impl/memory/source.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 
 #include "absl/cleanup/cleanup.h"
@@ -9,6 +10,7 @@
 #include "impl/base/status.h"
 #include "impl/memory/block_heap.h"
 #include "impl/memory/host_pages.h"
+#include "kit/system_error.h"
 
 namespace se::impl {
 
@@ -147,8 +149,9 @@ absl::Status Source::Allocate(Extent& extent, uint64_t alignment) const {
     case Origin::kHeap:
       if (posix_memalign(&host, std::max(alignment, sizeof(void*)),
                          extent.size) != 0) {
-        return absl::ResourceExhaustedError(absl::StrCat(
-            "the host has no ", extent.size, " bytes of memory left"));
+        return kit::SystemError(absl::StrCat("the host has no ", extent.size,
+                                             " bytes of memory left"),
+                                ENOMEM);
       }
       break;
     case Origin::kUser:

@@ -16,6 +16,7 @@
 #include "impl/base/process.h"
 #include "impl/base/status.h"
 #include "impl/base/text.h"
+#include "kit/system_error.h"
 
 namespace se::impl {
 namespace {
@@ -156,6 +157,9 @@ std::string TraceFile::Read(uint64_t offset, size_t size) const {
 }
 
 absl::Status TraceFile::Error(int number) const {
+  if (kit::IsShortage(number))
+    return kit::SystemError(
+        absl::StrCat("cannot write the trace file ", Quote(path_)), number);
   return absl::FailedPreconditionError(absl::StrCat(
       "cannot write the trace file ", Quote(path_), ": ",
       number == ESPIPE ? "it is a pipe or a terminal; name a regular file"

@@ -1,0 +1,105 @@
+#include "compiler.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+namespace se::opencl {
+namespace {
+
+// A launch whose turn has come is being compiled, unless long kernels keep all
+// of the vendor's threads. One that is behind other work is only about to be.
+constexpr auto kPatienceForSubmitted = std::chrono::seconds(5);
+constexpr auto kPatienceForQueued = std::chrono::seconds(1);
+
+struct FollowedEvents {
+  std::mutex mutex;
+  std::list<Owned<cl_event>> events;
+};
+
+FollowedEvents& AllFollowed() {
+  // Never destroyed: the runtime's threads may call while the process exits.
+  static auto& all = *std::make_unique<FollowedEvents>().release();
+  return all;
+}
+
+// CL_QUEUED counts down to CL_COMPLETE, and failures are below that.
+cl_int ProgressOf(cl_event event) {
+  cl_int status = CL_INVALID_EVENT;
+  if (event != nullptr) {
+    Cl().GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status),
+                      &status, nullptr);
+  }
+  return status;
+}
+
+bool IsCompiling(kit::ExitGuard::Duration waited) {
+  FollowedEvents& all = AllFollowed();
+  const std::lock_guard lock(all.mutex);
+  return std::ranges::any_of(
+      all.events, [waited](const Owned<cl_event>& event) {
+        const cl_int status = ProgressOf(event.get());
+        return (status == CL_SUBMITTED && waited < kPatienceForSubmitted) ||
+               (status == CL_QUEUED && waited < kPatienceForQueued);
+      });
+}
+
+}  // namespace
+
+CompilerCall::CompilerCall() {
+  if (!call_.allowed()) {
+    throw Error{SE_FAILED_PRECONDITION,
+                "the process is exiting, and OpenCL's compiler may be gone"};
+  }
+  AllFollowed();  // may throw, which exit could not bear
+  kit::ExitGuard::Arm(IsCompiling);
+}
+
+FirstLaunches::Shape FirstLaunches::ShapeOf(
+    const std::array<size_t, 3>& group_size,
+    const std::array<size_t, 3>& items) {
+  // PoCL has other code for grids that are narrower than 65,535 items.
+  const size_t magnitude = std::bit_width(std::ranges::max(items) + 1);
+  return {group_size[0], group_size[1], group_size[2], magnitude};
+}
+
+bool FirstLaunches::LookUp(const Shape& shape, cl_command_queue queue) {
+  Progress& progress = shapes_[shape];
+  auto& waiting = progress.waiting;
+  if (!progress.compiled && !waiting.empty()) {
+    const auto own = waiting.find(queue);
+    const auto earlier = own != waiting.end() ? own : waiting.begin();
+    const cl_int status = ProgressOf(earlier->second.event());
+    if (status > CL_RUNNING) return earlier != own;
+    progress.compiled = status >= CL_COMPLETE;
+    waiting.erase(earlier);
+  }
+  if (!progress.compiled) return true;
+  waiting.clear();
+  last_compiled_ = shape;
+  return false;
+}
+
+FirstLaunches::Followed::Followed() {
+  FollowedEvents& all = AllFollowed();
+  const std::lock_guard lock(all.mutex);
+  place_ = all.events.emplace(all.events.begin());
+}
+
+FirstLaunches::Followed::~Followed() {
+  FollowedEvents& all = AllFollowed();
+  Owned<cl_event> event;  // released after the lock
+  const std::lock_guard lock(all.mutex);
+  event = std::move(*place_);
+  all.events.erase(place_);
+}
+
+void FirstLaunches::Followed::Take(cl_event event) {
+  const std::lock_guard lock(AllFollowed().mutex);
+  place_->reset(event);
+}
+
+}  // namespace se::opencl

@@ -1,0 +1,77 @@
+// When the vendor's compiler may be running, which exit must not overlap.
+#ifndef SE_DRIVERS_OPENCL_COMPILER_H_
+#define SE_DRIVERS_OPENCL_COMPILER_H_
+
+#include <array>
+#include <cstddef>
+#include <list>
+#include <map>
+
+#include "api.h"
+#include "kit/exit_guard.h"
+
+namespace se::opencl {
+
+// For the length of a call that may compile. Throws once exit has begun.
+class CompilerCall {
+ public:
+  CompilerCall();
+
+ private:
+  kit::ExitGuard::Call call_;
+};
+
+// PoCL compiles a kernel again for each shape of launch, on a thread of its
+// own, when the launch's turn has come. This follows one kernel's launches
+// until one of each shape has begun to run. Not thread-safe.
+class FirstLaunches {
+ public:
+  // The size of a group, and then the magnitude of the grid.
+  using Shape = std::array<size_t, 4>;
+  static Shape ShapeOf(const std::array<size_t, 3>& group_size,
+                       const std::array<size_t, 3>& items);
+
+  // False if such a launch has run, or is ahead in the queue.
+  bool MayCompile(const Shape& shape, cl_command_queue queue) {
+    return shape != last_compiled_ && LookUp(shape, queue);
+  }
+
+  // Calls enqueue(cl_event*), and makes exit wait for that launch to begin.
+  template <typename Enqueue>
+  void Follow(const Shape& shape, cl_command_queue queue, Enqueue enqueue) {
+    Followed& launch = shapes_[shape].waiting[queue];
+    cl_event event = nullptr;
+    enqueue(&event);
+    launch.Take(event);
+  }
+
+ private:
+  // A launch that exit knows of, for as long as this lasts.
+  class Followed {
+   public:
+    Followed();
+    Followed(const Followed&) = delete;
+    Followed& operator=(const Followed&) = delete;
+    ~Followed();
+
+    void Take(cl_event event);
+    cl_event event() const { return place_->get(); }  // null before Take
+
+   private:
+    std::list<Owned<cl_event>>::iterator place_;
+  };
+  struct Progress {
+    bool compiled = false;
+    std::map<cl_command_queue, Followed> waiting;
+  };
+
+  bool LookUp(const Shape& shape, cl_command_queue queue);
+
+  // No more than the vendor keeps binaries for.
+  std::map<Shape, Progress> shapes_;
+  Shape last_compiled_{};
+};
+
+}  // namespace se::opencl
+
+#endif  // SE_DRIVERS_OPENCL_COMPILER_H_

@@ -1,0 +1,144 @@
+#include "room.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "errors.h"
+#include "kit/thread_shortage.h"
+
+namespace se::opencl {
+namespace {
+
+constexpr uint64_t kMebibyte = uint64_t{1} << 20;
+
+// What PoCL 3.1 with LLVM 15 was seen to take, with a margin.
+struct Needs {
+  int descriptors = 0;
+  uint64_t bytes = 0;
+  uint64_t addresses = 0;  // beside those of the bytes
+  size_t mappings = 0;
+  size_t threads = 0;  // or processes
+};
+
+// Starts `count` threads, and ends them.
+kit::Limit ThreadShortage(size_t count) {
+  struct Trial {
+    std::mutex* gate = nullptr;
+    pthread_t thread{};
+    pid_t id = 0;
+  };
+  const auto pass = [](void* argument) -> void* {
+    auto& trial = *static_cast<Trial*>(argument);
+    trial.id = gettid();
+    const std::lock_guard lock(*trial.gate);
+    return nullptr;
+  };
+  std::mutex gate;
+  std::vector<Trial> trials(count, {&gate});
+  size_t started = 0;
+  // The threads are gone before an exception can leave.
+  const auto end = [&](std::mutex* held) {
+    held->unlock();
+    for (size_t i = 0; i < started; ++i) {
+      pthread_join(trials[i].thread, nullptr);
+      // It counts against the limit for a moment longer.
+      while (syscall(SYS_tgkill, getpid(), trials[i].id, 0) == 0) sched_yield();
+    }
+  };
+  gate.lock();
+  const std::unique_ptr<std::mutex, decltype(end)> ender(&gate, end);
+  // They must not take a signal that is meant for the program.
+  sigset_t all;
+  sigset_t original;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &original);
+  while (started < count && pthread_create(&trials[started].thread, nullptr,
+                                           pass, &trials[started]) == 0) {
+    ++started;
+  }
+  pthread_sigmask(SIG_SETMASK, &original, nullptr);
+  return started < count ? kit::LimitBehindThreadFailure() : kit::Limit();
+}
+
+void Require(const char* to_do, const Needs& needs) {
+  const auto check = [to_do](const kit::Limit& limit, uint64_t amount,
+                             const char* unit) {
+    if (!limit) return;
+    throw Error{SE_RESOURCE_EXHAUSTED, std::string("to ") + to_do +
+                                           ", OpenCL needs room for " +
+                                           std::to_string(amount) + " more " +
+                                           unit + "; " + limit.text()};
+  };
+  check(kit::DescriptorShortage(needs.descriptors), needs.descriptors,
+        "open files");
+  check(kit::MemoryShortage(needs.bytes), needs.bytes, "bytes");
+  if (needs.addresses != 0) {
+    check(kit::MemoryShortage(needs.bytes, needs.addresses),
+          needs.bytes + needs.addresses, "bytes");
+  }
+  if (needs.mappings != 0) {
+    check(kit::MappingShortage(needs.mappings), needs.mappings, "mappings");
+  }
+  if (needs.threads != 0) {
+    check(ThreadShortage(needs.threads), needs.threads,
+          needs.threads == 1 ? "thread" : "threads");
+  }
+}
+
+size_t CountPoclThreads() {
+  const char* chosen = std::getenv("POCL_MAX_PTHREAD_COUNT");
+  return std::max(chosen != nullptr ? std::strtol(chosen, nullptr, 10)
+                                    : sysconf(_SC_NPROCESSORS_ONLN),
+                  1L);
+}
+
+}  // namespace
+
+void RequireRoomForPlatforms() {
+  Require("load its platforms", {.descriptors = 8,
+                                 .bytes = 32 * kMebibyte,
+                                 .addresses = 288 * kMebibyte,
+                                 .mappings = 256});
+}
+
+void RequireRoomForPocl() {
+  // Each has a stack, buffers for printf and local memory, and its own arena of
+  // the C library's heap.
+  const size_t threads = CountPoclThreads();
+  const uint64_t bytes = threads * (kit::DefaultStackSize() + 20 * kMebibyte);
+  // PoCL also aborts if it may not have 128 MiB in all.
+  Require("start PoCL", {.descriptors = 8,
+                         .bytes = std::max(bytes, 128 * kMebibyte),
+                         .addresses = (threads + 1) * 64 * kMebibyte,
+                         .mappings = 32 + 8 * threads,
+                         .threads = threads});
+}
+
+void RequireRoomToAllocate(uint64_t size) {
+  // The commands that use it need a little too.
+  Require("allocate", {.bytes = size + 4 * kMebibyte});
+}
+
+void RequireRoomToBuild() {
+  Require("build a module",
+          {.descriptors = 8, .bytes = 160 * kMebibyte, .mappings = 64});
+}
+
+void RequireRoomToLink() {
+  Require("compile a kernel for its first launch", {.descriptors = 16,
+                                                    .bytes = 16 * kMebibyte,
+                                                    .mappings = 64,
+                                                    .threads = 1});
+}
+
+}  // namespace se::opencl
