@@ -178,6 +178,7 @@ inline bool IsShortage(int error) {
 }
 
 inline Limit LimitBehind(int error) {
+  if (error == EFBIG) return LimitOn(RLIMIT_FSIZE);
   return error == ENOMEM ? MemoryLimitBehindRefusal()
                          : DescriptorLimitBehind(error);
 }

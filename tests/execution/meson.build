@@ -10,7 +10,7 @@ test('execution',
 )
 
 trace_scenarios = executable('trace_scenarios', 'trace_scenarios.cc',
-  dependencies: [se_cpp_dep, mock_driver_dep],
+  dependencies: [se_cpp_dep, mock_driver_dep, system_faults_dep],
   override_options: test_options,
 )
 pytest = find_program('pytest-3', 'pytest', required: false)

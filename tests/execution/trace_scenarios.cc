@@ -2,26 +2,43 @@
 //
 // The programs whose timelines trace_test.py reads. The settings SE_TRACE and
 // SE_DEVICE (host or mock) say where the timeline goes and what it shows.
-#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "drivers/mock_driver.h"
 #include "se_cpp/se.h"
+#include "support/scarcity.h"
+#include "support/system_faults.h"
 
 namespace {
 
 using Arguments = std::vector<const char*>;
+
+// What lies behind pwrite, which only the timeline calls.
+struct Disk {
+  void Resume() {
+    stalled = false;
+    stalled.notify_all();
+  }
+
+  std::atomic<bool> stalled{false};
+  std::atomic<uint64_t> capacity{UINT64_MAX};
+};
+constinit Disk disk;
 
 // Runs one labelled host function to its end.
 absl::Status Mark(const se::Executor& executor, const char* label) {
@@ -163,16 +180,106 @@ absl::Status Fork(const se::Runtime& runtime, const Arguments& arguments) {
   return Mark(executor, "after");
 }
 
-// Runs until the file has reached the most that the process may write.
-absl::Status Full(const se::Runtime& runtime, const Arguments& /*unused*/) {
-  const rlimit limit = {200'000, 200'000};
-  setrlimit(RLIMIT_FSIZE, &limit);
-  std::signal(SIGXFSZ, SIG_IGN);
-  SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
-  for (;;) {
-    SE_RETURN_IF_ERROR(Mark(executor, "more"));
-    SE_RETURN_IF_ERROR(executor.FlushTrace());
+// Runs `count` host functions, whose events have about `size` bytes.
+absl::Status Flood(const se::Executor& executor, int count, size_t size) {
+  SE_ASSIGN_OR_RETURN(se::Stream stream, executor.CreateStream());
+  const std::string label(size, 'b');
+  for (int i = 0; i < count; ++i) {
+    SE_RETURN_IF_ERROR(
+        stream.EnqueueHostFunction([] {}, {.label = label.c_str()}));
   }
+  return stream.Synchronize();
+}
+
+// Writes more than the "limit" on files or the "disk" allows, by three
+// executors in turn. Then it does a "flush", or just ends.
+absl::Status Full(const se::Runtime& runtime, const Arguments& arguments) {
+  const uint64_t bytes = std::stoul(arguments.at(1));
+  if (arguments.at(0) == std::string("disk")) {
+    disk.capacity = bytes;
+  } else {
+    SetLimit(RLIMIT_FSIZE, bytes);
+  }
+  absl::Status flushed;
+  for (int i = 0; i < 3; ++i) {
+    SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
+    SE_RETURN_IF_ERROR(Flood(executor, 2000, 100));
+    if (arguments.at(2) == std::string("flush"))
+      flushed = executor.FlushTrace();
+  }
+  std::cout << flushed;
+  return absl::OkStatus();
+}
+
+// While the disk stands still: `count` long events, a wait, frees and the end
+// of another executor. Then it does a "flush" on a disk that moves, or just
+// ends.
+absl::Status Stall(const se::Runtime& runtime, const Arguments& arguments) {
+  SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
+  disk.stalled = true;
+  SE_RETURN_IF_ERROR(Flood(executor, std::stoi(arguments.at(0)), 4000));
+  if (arguments.at(1) == std::string("flush")) {
+    disk.Resume();
+    std::cout << executor.FlushTrace();
+    SE_RETURN_IF_ERROR(Mark(executor, "after"));
+    return absl::OkStatus();
+  }
+  {
+    SE_ASSIGN_OR_RETURN(se::Stream one, executor.CreateStream());
+    SE_ASSIGN_OR_RETURN(se::Stream two, executor.CreateStream());
+    SE_ASSIGN_OR_RETURN(auto x, executor.Allocate<char>(4096));
+    SE_RETURN_IF_ERROR(one.Fill(x, 1));
+    SE_RETURN_IF_ERROR(two.WaitStream(one));
+  }
+  SE_RETURN_IF_ERROR(executor.SynchronizeAll());
+  SE_ASSIGN_OR_RETURN(executor, runtime.Open({.trace_path = ""}));
+  return executor.SynchronizeAll();
+}
+
+// One operation finishes while the heap refuses the runtime.
+absl::Status NoMemory(const se::Runtime& runtime, const Arguments& /*unused*/) {
+  if (!se::test::CanFailTheHeap()) std::exit(77);
+  SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
+  SE_ASSIGN_OR_RETURN(se::Stream stream, executor.CreateStream());
+  SE_RETURN_IF_ERROR(stream.EnqueueHostFunction([] {}, {.label = "before"}));
+  SE_RETURN_IF_ERROR(stream.Synchronize());
+  SE_RETURN_IF_ERROR(executor.FlushTrace());
+  std::atomic<bool> open{false};
+  std::atomic<bool> passed{false};
+  const std::string label(1000, 'b');
+  SE_RETURN_IF_ERROR(stream.EnqueueHostFunction(
+      [&] {
+        open.wait(false);
+        se::test::HeapFaults().Arm(1, /*persistent=*/true);
+      },
+      {.label = label.c_str()}));
+  SE_RETURN_IF_ERROR(stream.EnqueueHostFunction(
+      [&] {
+        se::test::HeapFaults().Disarm();
+        passed = true;
+      },
+      {.label = "after"}));
+  open = true;
+  open.notify_all();
+  while (!passed) std::this_thread::yield();
+  SE_RETURN_IF_ERROR(stream.Synchronize());
+  std::cout << executor.FlushTrace();
+  return absl::OkStatus();
+}
+
+// Many streams wait for one operation, which is held back until they all do.
+absl::Status FanOut(const se::Runtime& runtime, const Arguments& arguments) {
+  SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
+  SE_ASSIGN_OR_RETURN(se::Stream source, executor.CreateStream());
+  std::atomic<bool> open{false};
+  SE_RETURN_IF_ERROR(source.EnqueueHostFunction([&] { open.wait(false); }));
+  for (int i = std::stoi(arguments.at(0)); i > 0; --i) {
+    SE_ASSIGN_OR_RETURN(se::Stream waiter, executor.CreateStream());
+    SE_RETURN_IF_ERROR(waiter.WaitStream(source));
+  }
+  open = true;
+  open.notify_all();
+  return executor.SynchronizeAll();
 }
 
 absl::Status Commands(const se::Runtime& runtime, const Arguments& /*unused*/) {
@@ -194,13 +301,33 @@ absl::Status Run(const std::string& name, const Arguments& arguments) {
   mock.abort_on_breach = true;
   SE_RETURN_IF_ERROR(runtime.AddDriver(se::mock::Driver::Create(mock).init()));
   const std::map<std::string, decltype(&Pipeline)> scenarios = {
-      {"pipeline", Pipeline}, {"failure", Failure}, {"label", Label},
-      {"share", Share},       {"end", End},         {"busy", Busy},
-      {"fork", Fork},         {"full", Full},       {"commands", Commands}};
+      {"pipeline", Pipeline},
+      {"failure", Failure},
+      {"label", Label},
+      {"share", Share},
+      {"end", End},
+      {"busy", Busy},
+      {"fork", Fork},
+      {"full", Full},
+      {"commands", Commands},
+      {"stall", Stall},
+      {"no-memory", NoMemory},
+      {"fan-out", FanOut}};
   return scenarios.at(name)(runtime, arguments);
 }
 
 }  // namespace
+
+extern "C" ssize_t pwrite64(int file, const void* bytes, size_t size,
+                            off_t offset) {
+  disk.stalled.wait(true);
+  if (std::cmp_greater_equal(offset, disk.capacity.load())) {
+    errno = ENOSPC;
+    return -1;
+  }
+  return syscall(SYS_pwrite64, file, bytes,
+                 std::min(size, disk.capacity - offset), offset);
+}
 
 int main(int argc, char** argv) {
   if (argc < 2) return 2;

@@ -33,6 +33,8 @@ def run(trace, *arguments, device="host", expect=0):
         timeout=PATIENCE,
         check=False,
     )
+    if result.returncode == 77:
+        pytest.skip("this build cannot make the heap fail")
     assert result.returncode == expect, result.stderr
     return result
 
@@ -286,11 +288,88 @@ def test_an_unwritable_path_is_an_error_at_the_start(tmp_path, name, cause):
         assert words in error
 
 
-def test_a_failed_write_is_reported_and_leaves_the_file_whole(trace):
-    error = run(trace, "full", expect=1).stderr.decode()
-    assert "DATA_LOSS" in error
-    assert "File too large" in error
-    assert set(slice_names(trace)) == {"more"}
+def causes_of_cuts(trace):
+    cuts = events(trace, "i")
+    assert {cut["name"] for cut in cuts} <= {"timeline cut short"}
+    return {cut["args"]["cause"] for cut in cuts}
+
+
+def only_line(text):
+    [line] = text.decode().splitlines()
+    return line
+
+
+@pytest.mark.parametrize("ending", ["flush", "exit"])
+@pytest.mark.parametrize("size", [5000, 200_000])
+@pytest.mark.parametrize(
+    ("kind", "cause"), [("limit", "(ulimit -f, RLIMIT_FSIZE) is {}"), ("disk", "No space left")]
+)
+def test_a_full_file_stays_whole_and_says_that_it_is_cut(trace, kind, cause, size, ending):
+    result = run(trace, "full", kind, str(size), ending)
+    for words in (str(trace), cause.format(size), "ends early"):
+        assert words in only_line(result.stderr)
+        assert ending != "flush" or words in result.stdout.decode()
+    assert result.stdout.startswith(b"DATA_LOSS" if ending == "flush" else b"OK")
+    assert set(slice_names(trace)) == {"b" * 100}
+    assert causes_of_cuts(trace) == {"a write to the file failed"}
+    assert size - 1000 < trace.stat().st_size <= size
+
+
+def test_perfetto_shows_where_the_timeline_is_cut(trace):
+    run(trace, "full", "disk", "200000", "exit")
+    [cuts] = perfetto(trace, ("distinct_name", "(select distinct name distinct_name from slice)"))
+    assert ["timeline cut short"] in cuts
+
+
+def test_no_room_for_the_header_is_an_error_and_no_signal(trace):
+    assert b"ulimit -f" in run(trace, "full", "limit", "10", "exit", expect=1).stderr
+
+
+def test_a_closed_standard_error_does_not_end_the_process(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [SCENARIOS, "full", "disk", "5000", "flush"]
+    with os.fdopen(writer) as closed:
+        said = subprocess.check_output(
+            command, env=settings("on"), cwd=tmp_path, stderr=closed, timeout=PATIENCE
+        )
+    assert said.startswith(b"DATA_LOSS")
+
+
+def test_a_file_that_stalls_for_a_while_loses_nothing(trace):
+    result = run(trace, "stall", "2000", "flush")
+    assert (result.stdout, result.stderr) == (b"OK", b"")
+    assert len(slice_names(trace)) == 2001
+    assert causes_of_cuts(trace) == set()
+
+
+def test_a_file_that_falls_too_far_behind_loses_events_and_says_so(trace):
+    result = run(trace, "stall", "10000", "flush")
+    assert result.stdout.startswith(b"DATA_LOSS")
+    assert "too slow" in only_line(result.stderr)
+    assert causes_of_cuts(trace) == {"the file was too slow"}
+    names = slice_names(trace)
+    assert 8000 < len(names) < 10000
+    assert names[-1] == "after"
+
+
+def test_a_file_that_never_answers_holds_up_neither_work_nor_teardown_nor_exit(trace):
+    assert "too slow" in only_line(run(trace, "stall", "2000", "exit", device="mock").stderr)
+
+
+def test_an_event_that_finds_no_memory_is_not_lost_in_silence(trace):
+    result = run(trace, "no-memory")
+    assert result.stdout.startswith(b"DATA_LOSS")
+    assert "out of memory" in only_line(result.stderr)
+    assert slice_names(trace) == ["before", "after"]
+    assert causes_of_cuts(trace) == {"the host was out of memory"}
+
+
+def test_each_of_many_waits_for_one_operation_has_its_arrow(trace):
+    run(trace, "fan-out", "3000")
+    starts, ends = (sorted(event["id"] for event in events(trace, phase)) for phase in "sf")
+    assert starts == ends
+    assert len(set(starts)) == 3000
 
 
 @on_both_tiers

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <system_error>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -24,6 +23,8 @@ namespace {
 constexpr uint64_t kPage = 4096;  // Linux has no smaller ones
 constexpr uint64_t kMinGrowth = 64 << 10;
 constexpr uint64_t kMaxGrowth = 4 << 20;
+// With the padding that may come before it.
+constexpr uint64_t kRoomForLastEvent = 512;
 
 // How the files of this process, and of those forked from it, begin.
 std::string FamilyHeader() {
@@ -45,7 +46,8 @@ std::string OwnHeader() {
 // The length of the whole events that open `events` and fit into `room`.
 size_t WholeEventsWithin(absl::string_view events, size_t room) {
   if (events.size() <= room) return events.size();
-  return events.rfind(TraceFile::kSeparator, room);
+  const size_t end = events.rfind(TraceFile::kSeparator, room);
+  return end != events.npos ? end : 0;
 }
 
 }  // namespace
@@ -57,9 +59,9 @@ absl::StatusOr<std::unique_ptr<TraceFile>> TraceFile::Open(
       path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
   const int open_error = errno;
   auto file = std::make_unique<TraceFile>(path, descriptor);
-  if (descriptor < 0) return file->Error(open_error);
+  if (descriptor < 0) return file->ToStatus(open_error);
   struct stat status {};
-  if (fstat(descriptor, &status) != 0) return file->Error(errno);
+  if (fstat(descriptor, &status) != 0) return file->ToStatus(errno);
   file->id_ = {status.st_dev, status.st_ino};
   file->regular_ = S_ISREG(status.st_mode);
   return file;
@@ -85,14 +87,23 @@ absl::StatusOr<bool> TraceFile::Claim() {
     } else if (absl::StartsWith(found, FamilyHeader())) {
       return false;
     }
-    if (ftruncate(descriptor_, 0) != 0) return Error(errno);
+    if (ftruncate(descriptor_, 0) != 0) return ToStatus(errno);
   }
   end_ = bracket_ = header.size();
-  SE_RETURN_IF_ERROR(Write(0, header + "]"));
+  SE_RETURN_IF_ERROR(ToStatus(Write(0, header + "]")));
   return true;
 }
 
 absl::Status TraceFile::Append(absl::string_view events) {
+  return AppendLeaving(events, kRoomForLastEvent);
+}
+
+absl::Status TraceFile::AppendLast(absl::string_view event) {
+  return AppendLeaving(event, 0);
+}
+
+absl::Status TraceFile::AppendLeaving(absl::string_view events,
+                                      uint64_t spare) {
   pages_.clear();
   while (!events.empty()) {
     const size_t room = kPage - (end_ + pages_.size()) % kPage;
@@ -105,48 +116,62 @@ absl::Status TraceFile::Append(absl::string_view events) {
     pages_.append(events.data(), size);
     events.remove_prefix(size);
   }
-  SE_RETURN_IF_ERROR(Reserve(end_ + pages_.size()));
-  SE_RETURN_IF_ERROR(Write(end_, pages_));
+  const int short_of_room = Reserve(end_ + pages_.size() + spare);
+  const uint64_t room = bracket_ - std::min(end_ + spare, bracket_);
+  pages_.resize(WholeEventsWithin(pages_, room));
+  SE_RETURN_IF_ERROR(ToStatus(Write(end_, pages_)));
   end_ += pages_.size();
-  return absl::OkStatus();
+  return ToStatus(short_of_room);
 }
 
 absl::Status TraceFile::Trim() {
   if (!regular_ || bracket_ == end_) return absl::OkStatus();
-  SE_RETURN_IF_ERROR(MoveBracket(end_));
-  return ftruncate(descriptor_, static_cast<off_t>(end_ + 1)) == 0
-             ? absl::OkStatus()
-             : Error(errno);
+  SE_RETURN_IF_ERROR(ToStatus(MoveBracket(end_)));
+  return ToStatus(
+      ftruncate(descriptor_, static_cast<off_t>(end_ + 1)) == 0 ? 0 : errno);
 }
 
-absl::Status TraceFile::Reserve(uint64_t end) {
-  if (end <= bracket_) return absl::OkStatus();
-  const uint64_t goal = end + std::clamp(end / 4, kMinGrowth, kMaxGrowth);
+int TraceFile::Reserve(uint64_t end) {
+  if (end <= bracket_) return 0;
+  const uint64_t size =
+      std::min(end + std::clamp(end / 4, kMinGrowth, kMaxGrowth), MaxSize());
   // A full disk shows here, where it does no harm to what is written.
   const std::string spaces(kMinGrowth, ' ');
-  uint64_t last = bracket_;
-  for (; last < goal; last += spaces.size()) {
-    SE_RETURN_IF_ERROR(Write(last + 1, spaces));
+  int error = 0;
+  for (written_ = bracket_ + 1; written_ < size && error == 0;) {
+    error =
+        Write(written_, absl::string_view(spaces).substr(0, size - written_));
   }
-  return MoveBracket(last);
+  if (written_ > bracket_ + 1) {
+    if (const int stuck = MoveBracket(written_ - 1)) return stuck;
+  }
+  if (end <= bracket_) return 0;
+  return error != 0 ? error : EFBIG;
 }
 
-absl::Status TraceFile::MoveBracket(uint64_t offset) {
-  SE_RETURN_IF_ERROR(Write(bracket_, " "));
+int TraceFile::MoveBracket(uint64_t offset) {
+  if (const int error = Write(bracket_, " ")) return error;
   bracket_ = offset;
   return Write(bracket_, "]");
 }
 
-absl::Status TraceFile::Write(uint64_t offset, absl::string_view bytes) {
+int TraceFile::Write(uint64_t offset, absl::string_view bytes) {
+  written_ = offset;
+  // The system would also send SIGXFSZ, which ends the process.
+  if (!bytes.empty() && offset + bytes.size() > MaxSize()) return EFBIG;
   while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(),
-                                   static_cast<off_t>(offset));
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) return Error(written < 0 ? errno : ENOSPC);
-    bytes.remove_prefix(written);
-    offset += written;
+    const ssize_t size = pwrite(descriptor_, bytes.data(), bytes.size(),
+                                static_cast<off_t>(written_));
+    if (size < 0 && errno == EINTR) continue;
+    if (size <= 0) return size < 0 ? errno : ENOSPC;
+    bytes.remove_prefix(size);
+    written_ += size;
   }
-  return absl::OkStatus();
+  return 0;
+}
+
+uint64_t TraceFile::MaxSize() const {
+  return regular_ ? kit::SoftLimit(RLIMIT_FSIZE) : UINT64_MAX;
 }
 
 std::string TraceFile::Read(uint64_t offset, size_t size) const {
@@ -156,14 +181,15 @@ std::string TraceFile::Read(uint64_t offset, size_t size) const {
   return bytes;
 }
 
-absl::Status TraceFile::Error(int number) const {
-  if (kit::IsShortage(number))
-    return kit::SystemError(
-        absl::StrCat("cannot write the trace file ", Quote(path_)), number);
-  return absl::FailedPreconditionError(absl::StrCat(
-      "cannot write the trace file ", Quote(path_), ": ",
-      number == ESPIPE ? "it is a pipe or a terminal; name a regular file"
-                       : std::generic_category().message(number)));
+absl::Status TraceFile::ToStatus(int error) const {
+  if (error == 0) return absl::OkStatus();
+  const std::string what =
+      absl::StrCat("cannot write the trace file ", Quote(path_));
+  if (error != ESPIPE) {
+    return kit::SystemError(what, error, absl::StatusCode::kFailedPrecondition);
+  }
+  return absl::FailedPreconditionError(
+      what + ": it is a pipe or a terminal; name a regular file");
 }
 
 }  // namespace se::impl

@@ -44,23 +44,29 @@ class TraceFile {
   ~TraceFile();
 
   Id id() const { return id_; }
+  const std::string& path() const { return path_; }
 
   // Makes the file ours: continues it if this process began it, else begins it
   // anew. False if it is in use by another, or was begun by a forked relative.
   absl::StatusOr<bool> Claim();
   bool is_continued() const { return continued_; }
 
-  // These two need a claim.
+  // The rest need a claim. If the file can grow no more, Append writes the
+  // events that fit, and leaves room for a short one by AppendLast.
   absl::Status Append(absl::string_view events);
+  absl::Status AppendLast(absl::string_view event);
   // Drops the spaces. Appending can go on.
   absl::Status Trim();
 
  private:
-  absl::Status Reserve(uint64_t end);
-  absl::Status MoveBracket(uint64_t offset);
-  absl::Status Write(uint64_t offset, absl::string_view bytes);
+  absl::Status AppendLeaving(absl::string_view events, uint64_t spare);
+  // These three give an errno, or 0.
+  int Reserve(uint64_t end);
+  int MoveBracket(uint64_t offset);
+  int Write(uint64_t offset, absl::string_view bytes);
+  uint64_t MaxSize() const;
   std::string Read(uint64_t offset, size_t size) const;
-  absl::Status Error(int number) const;
+  absl::Status ToStatus(int error) const;
 
   const std::string path_;
   const int descriptor_;
@@ -70,6 +76,7 @@ class TraceFile {
   bool continued_ = false;
   uint64_t end_ = 0;      // of the events
   uint64_t bracket_ = 0;  // the offset of the last byte
+  uint64_t written_ = 0;  // where the last write ended, even if it failed
   std::string pages_;     // kept for its capacity
 };
 

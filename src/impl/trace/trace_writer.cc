@@ -1,88 +1,226 @@
 #include "impl/trace/trace_writer.h"
 
+#include <unistd.h>
+
+#include <functional>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "impl/base/clock.h"
 #include "impl/base/log.h"
+#include "impl/base/process.h"
 #include "impl/base/status.h"
+#include "impl/base/text.h"
 #include "impl/base/thread.h"
+#include "impl/trace/event_text.h"
 
 namespace se::impl {
 namespace {
 
 // About this much of the timeline is lost when the process is killed.
 constexpr uint64_t kFlushInterval = 100 * kMillisecond;
-constexpr size_t kBatchBytes = 256 << 10;
-constexpr size_t kMaxUnwrittenBytes = 2 << 20;
+// From here, work waits for the file to get half way back.
+constexpr size_t kFarBehindBytes = 2 << 20;
+// The waiter may be a driver's worker, or the reaper.
+constexpr uint64_t kPatienceOfWork = kSecond;
+// For a flush and for exit, from the last write that came back.
+constexpr uint64_t kPatienceOfFlush = 5 * kSecond;
+
+const char* CauseOf(TraceWriter::Loss loss) {
+  switch (loss) {
+    case TraceWriter::Loss::kNoMemory:
+      return "the host was out of memory";
+    case TraceWriter::Loss::kSlowFile:
+      return "the file was too slow";
+    default:
+      return "a write to the file failed";
+  }
+}
 
 }  // namespace
+
+TraceWriter::TraceWriter(std::unique_ptr<TraceFile> file)
+    : path_(file->path()), file_(std::move(file)) {}
 
 absl::Status TraceWriter::Start() {
   return StartThread("se-trace", [self = shared_from_this()] { self->Run(); });
 }
 
-void TraceWriter::Add(absl::string_view events) {
-  size_t size = 0;
-  {
-    const std::lock_guard lock(lock_);
-    size = unwritten_.append(events.data(), events.size()).size();
-  }
-  if (size >= kMaxUnwrittenBytes) {
-    const std::lock_guard lock(file_mutex_);
-    WriteOut();
-  } else if (size >= kBatchBytes && size - events.size() < kBatchBytes) {
-    Ring();
-  }
+bool TraceWriter::AddUser() {
+  const std::lock_guard lock(users_mutex_);
+  if (!file_) return false;
+  ++users_;
+  return true;
+}
+
+void TraceWriter::DropUser() {
+  --users_;
+  const uint64_t request = Request();
+  AwaitUnlessLagging([&] { return served_ >= request; });
+}
+
+void TraceWriter::NoteLoss(Loss loss) {
+  uint64_t unset = 0;
+  if (lost_ns_ == 0) lost_ns_.compare_exchange_strong(unset, NowNs());
+  Loss none = Loss::kNone;
+  loss_.compare_exchange_strong(none, loss);
 }
 
 absl::Status TraceWriter::Flush() {
-  const std::lock_guard lock(file_mutex_);
-  WriteOut();
-  if (status_.ok()) return status_;
-  return absl::DataLossError(
-      absl::StrCat(status_.message(), "; the timeline ends early"));
+  const bool written = FlushWhileItMoves();
+  if (loss_ != Loss::kNone) {
+    SayLossOnce();
+    return absl::DataLossError(DescribeLoss());
+  }
+  if (written) return absl::OkStatus();
+  return absl::DeadlineExceededError(
+      absl::StrCat("the trace file ", Quote(path_), " has taken nothing for ",
+                   FormatNanoseconds(kPatienceOfFlush)));
 }
 
 void TraceWriter::Finish() {
-  const std::lock_guard lock(file_mutex_);
-  WriteOut();
-  if (file_ && status_.ok()) status_ = CatchAll([&] { return file_->Trim(); });
+  trims_ = true;
+  if (!FlushWhileItMoves() && backlog_.bytes() != 0) NoteLoss(Loss::kSlowFile);
+  SayLossOnce();
 }
 
-void TraceWriter::Close() {
-  Finish();
-  {
-    const std::lock_guard lock(file_mutex_);
-    file_.reset();
-  }
-  Ring();
-}
-
-void TraceWriter::Run() {
-  for (;;) {
-    const uint32_t rings = bell_.load();
-    {
-      const std::lock_guard lock(file_mutex_);
-      if (!file_) return;
-      WriteOut();
-    }
-    Park(bell_, rings, kFlushInterval);
-  }
-}
-
-void TraceWriter::WriteOut() {
-  batch_.clear();
-  {
-    const std::lock_guard lock(lock_);
-    batch_.swap(unwritten_);
-  }
-  if (!file_ || !status_.ok() || batch_.empty()) return;
-  status_ = CatchAll([&] { return file_->Append(batch_); });
-  if (!status_.ok()) Log(LogLevel::kError, status_.message());
+void TraceWriter::Hasten() {
+  if (!hastened_ && !hastened_.exchange(true)) Ring();
+  // The writer's thread, which would say it, may never come back.
+  if (lagging_) SayLossOnce();
+  if (backlog_.bytes() < kFarBehindBytes) return;
+  AwaitUnlessLagging([&] { return backlog_.bytes() < kFarBehindBytes / 2; });
 }
 
 void TraceWriter::Ring() {
   ++bell_;
   Unpark(&bell_);
+}
+
+uint64_t TraceWriter::Request() {
+  const uint64_t request = ++requested_;
+  Ring();
+  return request;
+}
+
+template <typename Done>
+bool TraceWriter::Await(uint64_t timeout_ns, Done done) {
+  for (const Deadline deadline(timeout_ns);;) {
+    const uint32_t progress = progress_;
+    if (done()) return true;
+    if (deadline.Expired()) return false;
+    Park(progress_, progress, deadline.RemainingNs());
+  }
+}
+
+template <typename Done>
+void TraceWriter::AwaitUnlessLagging(Done done) {
+  if (!lagging_ && !Await(kPatienceOfWork, done)) lagging_ = true;
+}
+
+bool TraceWriter::FlushWhileItMoves() {
+  const uint64_t request = Request();
+  for (;;) {
+    const uint32_t progress = progress_;
+    if (served_ >= request) return true;
+    if (!Await(kPatienceOfFlush, [&] { return progress_ != progress; })) {
+      return false;
+    }
+  }
+}
+
+void TraceWriter::Run() {
+  for (;;) {
+    // Whatever came before these is served by this round.
+    const uint32_t rings = bell_;
+    const uint64_t request = requested_;
+    const bool is_unused = users_ == 0;
+    const bool trims = trims_.exchange(false) || is_unused;
+    hastened_ = false;
+    WriteOut();
+    if (trims) TryWriting([&] { return file_->Trim(); });
+    SayLossOnce();
+    const bool caught_up = backlog_.bytes() < kFarBehindBytes;
+    if (caught_up) lagging_ = false;
+    served_ = is_unused && TryClosing() ? kAllRequests : request;
+    NoteProgress();
+    if (closed()) return;
+    if (caught_up) Park(bell_, rings, kFlushInterval);
+  }
+}
+
+void TraceWriter::WriteOut() {
+  for (Backlog::Pieces pieces = backlog_.TakeAll(); !pieces.empty();) {
+    if (loss_ != Loss::kFailedWrite) {
+      TryWriting([&] { return file_->Append(pieces.front()); });
+    }
+    backlog_.GiveBackFirst(pieces);
+    NoteProgress();
+  }
+  MarkLoss();
+}
+
+template <typename Write>
+void TraceWriter::TryWriting(Write write) {
+  absl::Status status;
+  if (!IfMemoryAllows([&] { status = write(); })) NoteLoss(Loss::kNoMemory);
+  if (status.ok() || loss_ == Loss::kFailedWrite) return;
+  failure_ = std::move(status);
+  NoteLoss(Loss::kFailedWrite);
+  loss_ = Loss::kFailedWrite;  // outweighs any other
+}
+
+void TraceWriter::MarkLoss() {
+  const Loss loss = loss_;
+  if (loss == marked_) return;
+  IfMemoryAllows([&] {
+    EventText text;
+    text.Append(TraceFile::kSeparator, R"({"pid":)",
+                static_cast<uint64_t>(getpid()),
+                R"(,"ph":"i","s":"g","name":"timeline cut short","ts":)",
+                Nanoseconds{lost_ns_}, R"(,"args":{"cause":")", CauseOf(loss),
+                R"("}})");
+    file_->AppendLast(text.Finish()).IgnoreError();
+    marked_ = loss;
+  });
+}
+
+bool TraceWriter::TryClosing() {
+  const std::lock_guard lock(users_mutex_);
+  // Another user may have come and gone during the round.
+  if (users_ != 0 || backlog_.bytes() != 0) return false;
+  file_.reset();
+  backlog_.FreeSpares();
+  return true;
+}
+
+void TraceWriter::NoteProgress() {
+  ++progress_;
+  Unpark(&progress_);
+}
+
+std::string TraceWriter::DescribeLoss() const {
+  const Loss loss = loss_;
+  return loss == Loss::kFailedWrite
+             ? absl::StrCat(MessageOf(failure_), "; the timeline ends early")
+             : absl::StrCat("the timeline in the trace file ", Quote(path_),
+                            " lacks events: ", CauseOf(loss));
+}
+
+void TraceWriter::SayLossOnce() {
+  if (loss_ == Loss::kNone || said_ || said_.exchange(true)) return;
+  // Executors that open a full file one after another all meet the same.
+  struct LastSaid {
+    std::atomic<size_t> hash{0};
+  };
+  const bool had_memory = IfMemoryAllows([&] {
+    const std::string words = DescribeLoss();
+    const size_t hash = std::hash<std::string>()(words);
+    if (PerProcess<LastSaid>().hash.exchange(hash) != hash) Announce(words);
+  });
+  if (!had_memory) {
+    Announce("the timeline lacks events, and the host is out of memory");
+  }
 }
 
 }  // namespace se::impl

@@ -1,4 +1,5 @@
-// Carries events to a trace file, on a thread of its own and in bounded memory.
+// Carries events to a trace file, in bounded memory. Only its own thread
+// touches the file, so whoever waits for that can give up.
 #ifndef SE_IMPL_TRACE_TRACE_WRITER_H_
 #define SE_IMPL_TRACE_TRACE_WRITER_H_
 
@@ -7,49 +8,102 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "impl/base/spin.h"
+#include "impl/base/hints.h"
+#include "impl/trace/backlog.h"
 #include "impl/trace/trace_file.h"
 
 namespace se::impl {
 
-// Thread-safe. After a write has failed, events are dropped.
+// Thread-safe. Events that it loses are never lost in silence: it says so once
+// on standard error, in the file if there is room, and from Flush.
 class TraceWriter : public std::enable_shared_from_this<TraceWriter> {
  public:
+  enum class Loss : uint8_t { kNone, kNoMemory, kSlowFile, kFailedWrite };
+
   // The file must be claimed.
-  explicit TraceWriter(std::unique_ptr<TraceFile> file)
-      : file_(std::move(file)) {}
+  explicit TraceWriter(std::unique_ptr<TraceFile> file);
 
-  // From now until Close, no event stays in memory for long.
+  // Makes the caller its first user. Until the last has gone, no event stays in
+  // memory for long; then the file is closed.
   absl::Status Start();
+  // False if the file is closed.
+  bool AddUser();
+  // Waits a while for the file to be complete.
+  void DropUser();
+  bool closed() const { return served_ == kAllRequests; }
 
-  // Takes whole events, each after a TraceFile::kSeparator. If the disk falls
-  // far behind, it waits for the disk rather than lose them.
-  void Add(absl::string_view events);
+  // Takes whole events, each after a TraceFile::kSeparator. It neither waits
+  // nor calls the system, so any lock may be held.
+  void Add(absl::string_view events) {
+    if (!backlog_.Add(events)) NoteLoss(Loss::kSlowFile);
+  }
+  SE_COLD void NoteLoss(Loss loss);
 
-  // Writes all events so far. DATA_LOSS: some write has failed.
+  // Follows Add, where no spin lock is held. If the file is far behind, it
+  // waits a while rather than lose events.
+  void KeepPace() {
+    if (backlog_.bytes() >= kBatchBytes) Hasten();
+  }
+
+  // Writes all events so far, unless the file stands still for long.
+  // DATA_LOSS: some are missing. DEADLINE_EXCEEDED: they may still arrive.
   absl::Status Flush();
-  // Flushes, and leaves the file without padding.
+  // For exit: flushes, and leaves the file without padding.
   void Finish();
-  void Close();
 
  private:
+  static constexpr size_t kBatchBytes = 256 << 10;
+  static constexpr uint64_t kAllRequests = UINT64_MAX;
+
+  SE_APART void Hasten();
+  void Ring();
+  // Gives the number that served_ reaches once all events so far are written.
+  uint64_t Request();
+  // Says whether `done` came true in time.
+  template <typename Done>
+  bool Await(uint64_t timeout_ns, Done done);
+  template <typename Done>
+  void AwaitUnlessLagging(Done done);
+  bool FlushWhileItMoves();
+
+  // On the writer's thread:
   void Run();
   void WriteOut();
-  void Ring();
+  template <typename Write>
+  void TryWriting(Write write);
+  void MarkLoss();
+  bool TryClosing();
+  void NoteProgress();
 
-  SpinLock lock_;
-  std::string unwritten_;
+  std::string DescribeLoss() const;
+  void SayLossOnce();
 
-  std::mutex file_mutex_;            // taken before lock_
-  std::unique_ptr<TraceFile> file_;  // null once closed
-  std::string batch_;
-  absl::Status status_;
+  const std::string path_;
+  Backlog backlog_;
 
+  alignas(kCacheLine) std::atomic<bool> hastened_{false};
+  // A wait for the file has run out, and it has not caught up since.
+  std::atomic<bool> lagging_{false};
   std::atomic<uint32_t> bell_{0};
+  std::atomic<uint32_t> progress_{0};
+  std::atomic<uint64_t> requested_{0};
+  std::atomic<uint64_t> served_{0};
+  std::atomic<bool> trims_{false};
+
+  std::atomic<Loss> loss_{Loss::kNone};
+  std::atomic<uint64_t> lost_ns_{0};
+  absl::Status failure_;  // fixed once loss_ is kFailedWrite
+  std::atomic<bool> said_{false};
+
+  std::mutex users_mutex_;
+  std::atomic<int> users_{1};
+
+  // The thread's own.
+  std::unique_ptr<TraceFile> file_;  // null once closed, under users_mutex_
+  Loss marked_ = Loss::kNone;
 };
 
 }  // namespace se::impl
