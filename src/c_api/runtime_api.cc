@@ -1,11 +1,13 @@
 // The Runtime_* entries: version, settings, drivers and devices.
 #include <cstdint>
 
+#include "absl/strings/str_cat.h"
 #include "c_api/entry.h"
 #include "impl/base/client.h"
 #include "impl/base/clock.h"
 #include "impl/base/settings.h"
 #include "impl/driver/registry.h"
+#include "impl/sync/wait.h"
 
 namespace se::impl {
 namespace {
@@ -52,7 +54,18 @@ absl::Status Runtime_DescribeDevice(uint32_t index, SE_DeviceInfo* info) {
 }
 
 absl::Status Runtime_Quiesce(const void* client, uint64_t timeout_ns) {
-  return Client::Quiesce(client, Deadline(timeout_ns));
+  const Deadline deadline(timeout_ns);
+  for (const Ref<Client>& shut : Client::Quiesce(client)) {
+    uint32_t running = 0;
+    SE_RETURN_IF_ERROR(WaitUntil(
+        [&] { return (running = shut->CallsOnOtherThreads()) == 0; }, deadline,
+        [&] {
+          return absl::StrCat(
+              running,
+              " of the client's functions still ran; no other will start");
+        }));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

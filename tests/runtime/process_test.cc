@@ -11,65 +11,11 @@
 #include <iostream>
 #include <new>
 
-#include "runtime/tiers.h"
-
+#include "runtime/process_test.h"
 #include "support/system_faults.h"
 
 namespace se::test {
 namespace {
-
-int CountThreads() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
-                       {});
-}
-
-int CountCores() {
-  cpu_set_t cores;
-  sched_getaffinity(0, sizeof(cores), &cores);
-  return CPU_COUNT(&cores);
-}
-
-void KeepToOneCore() {
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-}
-
-class ProcessTest : public ApiTest {
- protected:
-  // Runs `body` in this program started anew, where the runtime has no thread.
-  static void InFreshProcess(const std::function<void()>& body) {
-    ::testing::FLAGS_gtest_death_test_style = "threadsafe";
-    const auto run = [&] {
-      body();
-      const auto& result =
-          *::testing::UnitTest::GetInstance()->current_test_info()->result();
-      for (int i = 0; i < result.total_part_count(); ++i) {
-        std::cerr << result.GetTestPartResult(i);
-      }
-      _exit(result.Failed() ? 1 : 0);
-    };
-    EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
-  }
-
-  static void InChild(const std::function<void()>& body) {
-    std::fflush(nullptr);
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(120);
-      body();
-      std::fflush(nullptr);
-      _exit(HasFailure() ? 1 : 0);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    EXPECT_EQ(status, 0);
-  }
-
-  // The monitor, the reaper, and perhaps a sanitizer's own.
-  static constexpr int kServiceThreads = 3;
-};
 
 TEST_F(ProcessTest, TenThousandWaitingStreamsHoldNoThread) {
   InFreshProcess([this] {

@@ -58,6 +58,30 @@ class TierTest : public ApiTest,
   SE_Status* Finish(SE_Stream* stream) {
     return api.Stream_Synchronize(stream, kPatience);
   }
+  void Release(void* handle) { SE_EXPECT_OK(api.Handle_Release(handle)); }
+  SE_Stream* Borrow() {
+    if (pool_ == nullptr) {
+      SE_EXPECT_OK(api.StreamPool_Create(executor, nullptr, &pool_));
+      Keep(pool_);
+    }
+    SE_Stream* stream = nullptr;
+    SE_EXPECT_OK(api.StreamPool_Borrow(pool_, SE_PRIORITY_NORMAL, &stream));
+    return Keep(stream);
+  }
+  // Only the execution's own handle holds it.
+  SE_Execution* Register(SE_Stream* borrowed) {
+    SE_Tracker* tracker = nullptr;
+    SE_EXPECT_OK(api.Tracker_Create(&tracker));
+    auto options = Sized<SE_ExecutionOptions>();
+    options.streams = &borrowed;
+    options.stream_count = 1;
+    uint64_t id = 0;
+    SE_EXPECT_OK(api.Tracker_Register(tracker, &options, &id));
+    SE_Execution* execution = nullptr;
+    SE_EXPECT_OK(api.Tracker_Resolve(tracker, id, &execution));
+    Release(tracker);
+    return Keep(execution);
+  }
   bool IsDone(SE_Stream* stream) {
     uint32_t done = 0;
     SE_EXPECT_OK(api.Stream_Query(stream, &done));
@@ -67,6 +91,9 @@ class TierTest : public ApiTest,
   SE_Executor* executor = nullptr;
   SE_Stream* a = nullptr;
   SE_Stream* b = nullptr;
+
+ private:
+  SE_StreamPool* pool_ = nullptr;
 };
 
 #define SE_RUN_ON_ALL_TIERS(suite)                                          \

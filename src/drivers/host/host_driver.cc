@@ -238,11 +238,23 @@ SE_Code GetKernel(SE_DriverDevice*, SE_DriverModule* module, const char* name,
   });
 }
 
-SE_Code Launch(SE_DriverDevice*, SE_DriverQueue*, SE_DriverKernel* kernel,
-               const SE_LaunchDims* dims, const SE_DriverArg* args,
-               uint32_t arg_count, SE_Error* error) {
-  return RunKernel(Runtime(), *reinterpret_cast<const Kernel*>(kernel), *dims,
-                   {args, arg_count}, error);
+SE_Code LaunchGroups(SE_DriverDevice*, SE_DriverKernel* kernel,
+                     const SE_LaunchDims* dims, const SE_DriverArg* args,
+                     uint32_t arg_count, SE_DriverGroupRange* range,
+                     SE_Error* error) {
+  return RunGroups(*reinterpret_cast<const Kernel*>(kernel), *dims,
+                   {args, arg_count}, *range, error);
+}
+
+// Required, though the runtime that this is built into calls the above.
+SE_Code Launch(SE_DriverDevice* device, SE_DriverQueue*,
+               SE_DriverKernel* kernel, const SE_LaunchDims* dims,
+               const SE_DriverArg* args, uint32_t arg_count, SE_Error* error) {
+  const uint64_t never = 0;
+  SE_DriverGroupRange all{
+      0, uint64_t{dims->groups[0]} * dims->groups[1] * dims->groups[2], &never,
+      never};
+  return LaunchGroups(device, kernel, dims, args, arg_count, &all, error);
 }
 
 // --- Tables ------------------------------------------------------------------
@@ -266,7 +278,7 @@ constexpr SE_DriverKernelFn kKernels = {
     .get_kernel = GetKernel,
     .release_kernel = nullptr,
     .launch = Launch,
-    .launch_groups = nullptr,
+    .launch_groups = LaunchGroups,
 };
 
 constexpr SE_DriverVirtualFn kVirtual = {

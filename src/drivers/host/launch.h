@@ -13,11 +13,10 @@ namespace se::host {
 // Each thread keeps the most local memory that it has needed.
 inline constexpr uint64_t kMaxLocalMemory = uint64_t{4} << 20;
 
-// Returns when all workgroups have run. If some fail, the error is that of the
-// first in the grid's order, whatever the timing; later ones may be skipped.
-SE_Code RunKernel(const SE_DriverParams& runtime, const Kernel& kernel,
-                  const SE_LaunchDims& dims,
-                  absl::Span<const SE_DriverArg> args, SE_Error* error);
+// SE_DriverKernelFn.launch_groups.
+SE_Code RunGroups(const Kernel& kernel, const SE_LaunchDims& dims,
+                  absl::Span<const SE_DriverArg> args,
+                  SE_DriverGroupRange& range, SE_Error* error);
 
 }  // namespace se::host
 

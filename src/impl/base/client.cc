@@ -1,69 +1,60 @@
 #include "impl/base/client.h"
 
-#include <algorithm>
-#include <list>
-#include <map>
+#include <iterator>
 #include <mutex>
-#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "impl/base/process.h"
-#include "impl/base/text.h"
-#include "impl/base/thread.h"
 
 namespace se::impl {
-namespace {
 
-struct Clients {
+struct Client::Registry {
   std::mutex mutex;
-  std::map<const void*, std::list<Client>> by_tag;  // the current one is last
+  ByTag by_tag;  // of each tag, the current one is last
   std::atomic<uint32_t> threads{0};
 };
 
-}  // namespace
-
-Client& Client::For(const void* tag) {
-  auto& clients = PerProcess<Clients>();
+Ref<Client> Client::For(const void* tag) {
+  auto& clients = PerProcess<Registry>();
   const std::lock_guard lock(clients.mutex);
-  std::list<Client>& history = clients.by_tag[tag];
-  if (history.empty() || history.back().quiesced_) history.emplace_back();
-  return history.back();
+  if (const auto [first, end] = clients.by_tag.equal_range(tag); first != end) {
+    Client* last = std::prev(end)->second;
+    if (!last->quiesced_ && last->TryAddRef()) return Ref<Client>::Adopt(last);
+  }
+  auto client = MakeRef<Client>();
+  client->listed_ = clients.by_tag.emplace(tag, client.get());
+  return client;
 }
 
-absl::Status Client::Quiesce(const void* tag, const Deadline& deadline) {
-  std::vector<const Client*> shut;
-  {
-    auto& clients = PerProcess<Clients>();
-    const std::lock_guard lock(clients.mutex);
-    for (Client& client : clients.by_tag[tag]) {
-      client.quiesced_ = true;
-      shut.push_back(&client);
-    }
-  }
-  for (const Client* client : shut) {
-    while (const uint32_t running = client->VisitsOnOtherThreads()) {
-      if (deadline.Expired()) {
-        return WithDetails(
-            absl::DeadlineExceededError(absl::StrCat(
-                running, " of the client's functions still ran after ",
-                FormatNanoseconds(deadline.timeout_ns()),
-                "; no other will start")),
-            {.flags = SE_ERROR_WAIT_EXPIRED});
-      }
-      SleepFor(std::min(deadline.RemainingNs(), 200 * kMicrosecond));
-    }
-  }
-  return absl::OkStatus();
+Client::~Client() {
+  if (!listed_) return;
+  auto& clients = PerProcess<Registry>();
+  const std::lock_guard lock(clients.mutex);
+  clients.by_tag.erase(*listed_);
 }
 
-uint32_t Client::NextThreadNumber() { return ++PerProcess<Clients>().threads; }
+std::vector<Ref<Client>> Client::Quiesce(const void* tag) {
+  std::vector<Ref<Client>> running;
+  auto& clients = PerProcess<Registry>();
+  const std::lock_guard lock(clients.mutex);
+  auto [next, end] = clients.by_tag.equal_range(tag);
+  for (auto each = next; each != end; ++each) each->second->quiesced_ = true;
+  running.reserve(std::distance(next, end));
+  for (; next != end; ++next) {
+    if (auto client = Ref<Client>::TryShare(next->second)) {
+      running.push_back(std::move(client));
+    }
+  }
+  return running;
+}
+
+uint32_t Client::NextThreadNumber() { return ++PerProcess<Registry>().threads; }
 
 absl::Status Client::QuiescedError() {
   return ForeignError(SE_CANCELLED,
                       "the client has quiesced, so its code cannot run");
 }
 
-uint32_t Client::VisitsOnOtherThreads() const {
+uint32_t Client::CallsOnOtherThreads() const {
   uint32_t visits = 0;
   for (const Counter& counter : counters_) visits += counter.visits;
   for (const Visit* own = PerThread<ThreadState>().innermost; own != nullptr;

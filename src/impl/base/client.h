@@ -6,23 +6,31 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
-#include "impl/base/clock.h"
 #include "impl/base/hints.h"
 #include "impl/base/process.h"
+#include "impl/base/ref.h"
 #include "impl/base/spin.h"
 #include "impl/base/status.h"
 
 namespace se::impl {
 
-// Clients are never destroyed, so plain pointers to them are safe. There is one
-// for each value of SE_ExecutorOptions.client between two quiesces.
-class Client {
+// There is one for each value of SE_ExecutorOptions.client between two
+// quiesces, for as long as anything may call it.
+class Client final : public RefCounted {
  public:
-  static Client& For(const void* tag);
-  static absl::Status Quiesce(const void* tag, const Deadline& deadline);
+  static Ref<Client> For(const void* tag);
+  // From now on no call starts. Gives the clients whose calls may be running.
+  static std::vector<Ref<Client>> Quiesce(const void* tag);
+
+  ~Client() override;
+
+  uint32_t CallsOnOtherThreads() const;
 
   // Runs `call`, which returns an absl::Status, unless the client has quiesced.
   // An exception becomes a status.
@@ -90,9 +98,13 @@ class Client {
 
   SE_COLD static uint32_t NextThreadNumber();
   SE_COLD static absl::Status QuiescedError();
-  uint32_t VisitsOnOtherThreads() const;
 
-  std::atomic<bool> quiesced_{false};
+  struct Registry;
+  using ByTag = std::multimap<const void*, Client*>;
+
+  std::optional<ByTag::iterator> listed_;
+  // On a line of its own, away from the count of references.
+  alignas(kCacheLine) std::atomic<bool> quiesced_{false};
   std::array<Counter, kCounters> counters_;
 };
 

@@ -9,6 +9,7 @@ impl_sources += files(
   'overrides.cc',
   'parallel_for.cc',
   'process.cc',
+  'reaper.cc',
   'setting_values.cc',
   'settings.cc',
   'sized_struct.cc',

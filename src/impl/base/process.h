@@ -58,6 +58,19 @@ T& PerThread() {
 // How many forks lie between the runtime's first use and this process.
 uint32_t ForkEpoch();
 
+// As PerThread, for the part that a thread plays in the runtime. In the child
+// of a fork it plays none, and finds a new T.
+template <typename T>
+T& UntilFork() {
+  struct Dated {
+    T value;
+    uint32_t epoch;
+  };
+  auto& dated = PerThread<Dated>();
+  if (ABSL_PREDICT_FALSE(dated.epoch != ForkEpoch())) dated = {{}, ForkEpoch()};
+  return dated.value;
+}
+
 // A number below 1024 that no other copy of the library in this process has.
 uint32_t RuntimeTag();
 

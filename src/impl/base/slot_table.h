@@ -95,16 +95,6 @@ class SlotTable {
     free_.Push(slot);
   }
 
-  // Visits every slot, in use or not.
-  template <typename Visit>
-  void ForEach(Visit visit) const {
-    for (uint32_t i = first_chunk_; i < kMaxChunks; ++i) {
-      Slot* chunk = chunks_[i].load(std::memory_order_acquire);
-      if (chunk == nullptr) return;
-      for (uint32_t j = 0; j < kChunkSize; ++j) visit(chunk[j]);
-    }
-  }
-
  private:
   static constexpr uint32_t kChunkSize = 256;
   static constexpr uint32_t kMaxChunks = Handle::kMaxSlots / kChunkSize;

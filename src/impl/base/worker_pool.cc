@@ -10,6 +10,14 @@
 
 namespace se::impl {
 
+namespace {
+
+struct ShortPools {
+  std::atomic<uint32_t> count;
+};
+
+}  // namespace
+
 WorkerPool::WorkerPool() : cores_(CountCores()) {}
 
 WorkerPool& WorkerPool::Shared() { return PerProcess<WorkerPool>(); }
@@ -29,6 +37,8 @@ void WorkerPool::Post(Task& task) {
   {
     const std::lock_guard lock(lock_);
     Lane& lane = lanes_[task.lane_];
+    task.is_waiting_ = true;
+    task.previous_ = lane.last;
     task.next_ = nullptr;
     (lane.first == nullptr ? lane.first : lane.last->next_) = &task;
     lane.last = &task;
@@ -39,16 +49,22 @@ void WorkerPool::Post(Task& task) {
 
 bool WorkerPool::Cancel(Task& task) {
   const std::lock_guard lock(lock_);
-  Lane& lane = lanes_[task.lane_];
-  Task* previous = nullptr;
-  for (Task* at = lane.first; at != &task; at = at->next_) {
-    if (at == nullptr) return false;
-    previous = at;
-  }
-  (previous == nullptr ? lane.first : previous->next_) = task.next_;
-  if (lane.last == &task) lane.last = previous;
-  --waiting_;
+  if (!task.is_waiting_) return false;
+  Unlist(task);
   return true;
+}
+
+bool WorkerPool::IsWaiting(const Task& task) {
+  const std::lock_guard lock(lock_);
+  return task.is_waiting_;
+}
+
+void WorkerPool::Unlist(Task& task) {
+  Lane& lane = lanes_[task.lane_];
+  (task.previous_ == nullptr ? lane.first : task.previous_->next_) = task.next_;
+  (task.next_ == nullptr ? lane.last : task.next_->previous_) = task.previous_;
+  task.is_waiting_ = false;
+  --waiting_;
 }
 
 Task* WorkerPool::Pop() {
@@ -62,8 +78,7 @@ Task* WorkerPool::Pop() {
   for (size_t i = 0; i < lanes_.size(); ++i) {
     Lane& lane = lanes_[(first + i) % lanes_.size()];
     if (Task* task = lane.first) {
-      lane.first = task->next_;
-      --waiting_;
+      Unlist(*task);
       return task;
     }
   }
@@ -80,10 +95,10 @@ void WorkerPool::EnsureAttention() {
       parked_ = worker->next_parked_;
       ++spinning_;  // on its behalf, so that the next poster wakes no other
       bell = &worker->woken_;
-    } else if (monitor_awake_ == 0) {
-      bell = &monitor_awake_;
     } else {
-      return;
+      Interrupt();
+      if (monitor_awake_ != 0) return;
+      bell = &monitor_awake_;
     }
     *bell = 1;
   }
@@ -198,6 +213,7 @@ void WorkerPool::Monitor() {
     IgnoreFailure([&] { hired = StaffOnce(); });
     tick = hired ? kShortestTick : std::min(2 * tick, kLongestTick);
     SleepFor(tick);
+    if (waiting_ == 0) NoteShortage(absl::OkStatus());
     const std::lock_guard lock(lock_);
     if (waiting_ == 0) monitor_awake_ = 0;
   }
@@ -212,10 +228,55 @@ bool WorkerPool::StaffOnce() {
     if (stalled != worker.is_stalled_) SetStalled(worker, stalled);
   }
   uint32_t hired = 0;
-  while (hired < waiting_ && staff_ < cores_ + stalled_ && AddWorker().ok()) {
+  absl::Status status;
+  while (hired < waiting_ && staff_ < cores_ + stalled_ &&
+         (status = AddWorker()).ok()) {
     ++hired;
   }
+  NoteShortage(stalled_ >= staff_ ? std::move(status) : absl::OkStatus());
   return hired > 0;
+}
+
+void WorkerPool::NoteShortage(absl::Status status) {
+  std::atomic<uint32_t>& short_pools = AcrossForks<ShortPools>().count;
+  const std::lock_guard lock(lock_);
+  if (shortage_.ok() || pops_ != pops_at_shortage_) {
+    shortage_since_ns_ = NowNs();
+    pops_at_shortage_ = pops_;
+  }
+  if (shortage_.ok() != status.ok())
+    status.ok() ? --short_pools : ++short_pools;
+  std::swap(shortage_, status);
+}
+
+bool WorkerPool::AnyIsShort() { return AcrossForks<ShortPools>().count > 0; }
+
+Shortage WorkerPool::ShortageFor(const Task& task) {
+  std::unique_lock lock(lock_);
+  if (shortage_.ok() || !task.is_waiting_ || pops_ != pops_at_shortage_) {
+    return {};
+  }
+  const Shortage found{shortage_, NowNs() - shortage_since_ns_};
+  lock.unlock();
+  return {Prefix("it waits for a thread, as host functions or callbacks hold "
+                 "all that there are",
+                 found.status),
+          found.duration_ns};
+}
+
+bool Turn::HasRival(const Task* own) {
+  // Long beside the few microseconds that changing tasks takes.
+  constexpr uint64_t kContestedTurnNs = 300 * kMicrosecond;
+  const std::lock_guard lock(pool_.lock_);
+  for (int lane = 0; lane < SE_PRIORITY_HIGH - priority_; ++lane) {
+    if (pool_.lanes_[lane].first != nullptr) return true;
+  }
+  if (pool_.waiting_ == (own != nullptr && own->is_waiting_ ? 1 : 0)) {
+    return false;
+  }
+  const uint64_t now = NowNs();
+  if (contested_since_ns_ == 0) contested_since_ns_ = now;
+  return now - contested_since_ns_ >= kContestedTurnNs;
 }
 
 void Worker::PostOrHandOff(WorkerPool& pool, Task& task) {

@@ -31,10 +31,21 @@ class Task {
       : lane_(SE_PRIORITY_HIGH - priority) {}
   ~Task() = default;
 
+  int32_t priority() const { return SE_PRIORITY_HIGH - lane_; }
+
  private:
+  friend class Turn;
   friend class WorkerPool;
   const int lane_;
+  bool is_waiting_ = false;
+  Task* previous_ = nullptr;
   Task* next_ = nullptr;
+};
+
+// Why a task gets no worker, and for how long none has.
+struct Shortage {
+  absl::Status status;
+  uint64_t duration_ns = 0;
 };
 
 // One worker per core, started on demand, plus one for each that is stalled in
@@ -55,6 +66,19 @@ class WorkerPool {
   SE_APART void Post(Task& task);
   // Takes a posted task back, unless a worker has it.
   bool Cancel(Task& task);
+  bool IsWaiting(const Task& task);
+
+  // Whether, in any pool, every worker is stalled and no thread can be started.
+  static bool AnyIsShort();
+  // Nothing unless that is so here, and `task` waits.
+  Shortage ShortageFor(const Task& task);
+
+  // Long tasks watch this count, and look round when it changes. It does when a
+  // task finds no worker, at the monitor's ticks while that lasts, and on
+  // request.
+  const uint64_t* interrupts() const { return &interrupts_; }
+  uint64_t CountInterrupts() { return std::atomic_ref(interrupts_).load(); }
+  void Interrupt() { ++std::atomic_ref(interrupts_); }
 
   uint32_t cores() const { return cores_; }
   bool HasWaitingTasks() const {
@@ -62,6 +86,7 @@ class WorkerPool {
   }
 
  private:
+  friend class Turn;
   friend Worker;
   struct Lane {
     Task* first = nullptr;
@@ -71,6 +96,7 @@ class WorkerPool {
   void Work(std::list<Worker>::iterator worker);
   Task* NextTask(Worker& worker);
   Task* Pop();
+  void Unlist(Task& task);
   bool Retire(Worker& worker);
   void ParkUntilNeeded(Worker& worker);
   void SetStalled(Worker& worker, bool stalled);
@@ -80,6 +106,7 @@ class WorkerPool {
   absl::Status AddWorker();
   void Monitor();
   bool StaffOnce();
+  void NoteShortage(absl::Status status);
 
   const uint32_t cores_;
 
@@ -90,6 +117,8 @@ class WorkerPool {
   alignas(kCacheLine) std::atomic<uint32_t> spinning_{0};
   alignas(kCacheLine) std::atomic<uint32_t> waiting_{0};
 
+  alignas(kCacheLine) uint64_t interrupts_ = 0;
+
   alignas(kCacheLine) SpinLock lock_;
   std::array<Lane, 3> lanes_;  // by priority, the highest first
   uint32_t pops_ = 0;
@@ -99,9 +128,36 @@ class WorkerPool {
   std::atomic<uint32_t> staff_{0};
   std::atomic<uint32_t> stalled_{0};
 
+  // The last failure to start a thread, since when no task has been taken.
+  absl::Status shortage_;
+  uint64_t shortage_since_ns_ = 0;
+  uint32_t pops_at_shortage_ = 0;
+
   std::mutex staff_mutex_;
   std::list<Worker> workers_;
   bool has_monitor_ = false;
+};
+
+// How long a task that can stop halfway keeps its worker while others wait.
+class Turn {
+ public:
+  Turn(WorkerPool& pool, int32_t priority) : pool_(pool), priority_(priority) {}
+
+  WorkerPool& pool() const { return pool_; }
+  int32_t priority() const { return priority_; }
+
+  // At once for a task of higher priority, and for the rest once they have been
+  // seen waiting for a while. `own` does not count.
+  bool IsOver(const Task* own = nullptr) {
+    return pool_.HasWaitingTasks() && pool_.spinning_ == 0 && HasRival(own);
+  }
+
+ private:
+  SE_APART bool HasRival(const Task* own);
+
+  WorkerPool& pool_;
+  const int32_t priority_;
+  uint64_t contested_since_ns_ = 0;
 };
 
 // A task's view of the thread that runs it.
@@ -169,7 +225,8 @@ class alignas(kCacheLine) Worker {
     if (std::exchange(is_spinning_, false)) pool_.EndSpinning();
   }
 
-  // Brackets client code, in which the worker is replaced if it stalls.
+  // Brackets client code, or another driver's, in which the worker is replaced
+  // if it stalls.
   StallProbe::Scope MayStall() { return StallProbe::Scope(probe_); }
 
  private:

@@ -68,8 +68,9 @@ absl::Status CommandRequest::ReadOptions(const SE_CommandOptions* theirs) {
 CommandBuffer::CommandBuffer(Device& device, Client& client,
                              Ref<Reporter> race_reporter,
                              absl::string_view label)
-    : device_(Ref<Device>::Share(&device)),
-      client_(client),
+    : ReapedObject(&device),
+      device_(Ref<Device>::Share(&device)),
+      client_(Ref<Client>::Share(&client)),
       race_reporter_(std::move(race_reporter)),
       label_(label) {}
 
@@ -208,7 +209,7 @@ absl::StatusOr<uint32_t> CommandBuffer::Add(CommandRequest& request,
   }
   commands_.push_back(std::move(command));
   if (request.destructor) {
-    destructors_.push_back(std::move(request.destructor).Accept(client_));
+    destructors_.push_back(std::move(request.destructor).Accept(*client_));
   }
   return number;
 }
@@ -227,7 +228,7 @@ absl::Status CommandBuffer::Finalize() {
                  Stretch::CanQueue(commands_[begin], device())) {
         ++end;
       }
-      stretches.emplace_back(device(), client_, commands_, begin, end,
+      stretches.emplace_back(device(), *client_, commands_, begin, end,
                              buffers_);
       begin = end;
     } while (begin < commands_.size());

@@ -16,8 +16,8 @@
 #include "impl/commands/command.h"
 #include "impl/commands/stretch.h"
 #include "impl/op/request.h"
-#include "impl/sync/reaper.h"
 #include "impl/sync/reporter.h"
+#include "impl/sync/teardown.h"
 
 namespace se::impl {
 
@@ -87,7 +87,7 @@ class CommandBuffer final : public ReapedObject {
   absl::Status CheckCopies(const Bindings& bindings) const;
 
   const Ref<Device> device_;
-  Client& client_;
+  const Ref<Client> client_;
   const Ref<Reporter> race_reporter_;
   const std::string label_;
 

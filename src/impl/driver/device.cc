@@ -67,7 +67,8 @@ Device::Device(Driver& driver, DeviceRecord& record)
       record_(record),
       table_(driver.table()),
       groups_(record.groups),
-      gate_(driver.gate()) {}
+      gate_(driver.gate()),
+      reaper_(Reaper::OfDriver(info_.driver)) {}
 
 absl::StatusOr<Ref<Device>> Device::OpenOrShare(Driver& driver,
                                                 DeviceRecord& record) {
@@ -220,7 +221,7 @@ absl::Status Device::Fill(SE_DriverQueue* queue, DevicePlace destination,
 }
 
 bool Device::CanCopyFrom(const Device& peer) const {
-  return &peer.table_ == &table_ && record_.copies_from[peer.info_.ordinal];
+  return HasDriverOf(peer) && record_.copies_from[peer.info_.ordinal];
 }
 
 absl::Status Device::CopyFromPeer(SE_DriverQueue* queue,
@@ -326,6 +327,26 @@ absl::Status Device::Launch(SE_DriverQueue* queue, SE_DriverKernel* kernel,
                             absl::Span<const SE_DriverArg> args) {
   return Call("launch", groups_.kernels.launch, queue, kernel, &dims,
               args.data(), static_cast<uint32_t>(args.size()));
+}
+
+bool Device::LaunchesGroups() const {
+  return groups_.kernels.launch_groups != nullptr && gate_.is_always_open();
+}
+
+absl::Status Device::LaunchGroups(SE_DriverKernel* kernel,
+                                  const SE_LaunchDims& dims,
+                                  absl::Span<const SE_DriverArg> args,
+                                  SE_DriverGroupRange& range) {
+  const uint64_t first = range.next;
+  SE_RETURN_IF_ERROR(Call("launch", groups_.kernels.launch_groups, kernel,
+                          &dims, args.data(),
+                          static_cast<uint32_t>(args.size()), &range));
+  if (range.next > first) return absl::OkStatus();
+  return Failed(
+      "launch",
+      ForeignError(
+          SE_INTERNAL,
+          "launch_groups reported success, but did not advance range.next"));
 }
 
 // --- Native handles and extensions -------------------------------------------

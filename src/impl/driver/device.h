@@ -12,6 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "impl/base/hints.h"
+#include "impl/base/reaper.h"
 #include "impl/base/ref.h"
 #include "se_c_api.h"
 
@@ -31,7 +32,7 @@ struct DevicePlace {
 };
 
 // One object serves all executors of a device, and closes it when the last
-// reference goes; drop references on the reaper, as that calls the driver.
+// reference goes; drop references on its reaper, as that calls the driver.
 //
 // The methods mirror the driver's tables and are thread-safe: they obey its
 // declared concurrency, turn its errors into statuses that name driver and
@@ -53,6 +54,10 @@ class Device : public RefCounted {
     return (info_.capabilities & capability) != 0;
   }
   bool Has(uint64_t flag) const { return (info_.flags & flag) != 0; }
+  bool HasDriverOf(const Device& other) const {
+    return &other.table_ == &table_;
+  }
+  Reaper& reaper() const { return reaper_; }
 
   bool lost() const { return lost_.load(std::memory_order_acquire); }
   // The error that lost the device, or OK.
@@ -110,6 +115,11 @@ class Device : public RefCounted {
   absl::Status Launch(SE_DriverQueue* queue, SE_DriverKernel* kernel,
                       const SE_LaunchDims& dims,
                       absl::Span<const SE_DriverArg> args);
+  // Whether LaunchGroups is to be used in place of Launch.
+  bool LaunchesGroups() const;
+  absl::Status LaunchGroups(SE_DriverKernel* kernel, const SE_LaunchDims& dims,
+                            absl::Span<const SE_DriverArg> args,
+                            SE_DriverGroupRange& range);
 
   absl::StatusOr<SE_DriverQueue*> CreateQueue(int32_t priority);
   void DestroyQueue(SE_DriverQueue* queue);
@@ -172,6 +182,7 @@ class Device : public RefCounted {
   const SE_DriverFn& table_;
   const DeviceGroups& groups_;
   CallGate& gate_;
+  Reaper& reaper_;
   SE_DriverDevice* handle_ = nullptr;
   std::atomic<bool> lost_{false};
   std::atomic<uint64_t> allocated_bytes_{0};

@@ -90,14 +90,15 @@ absl::Status Execution::BlockUntilDone(const Deadline& deadline) {
     // Once the point is reached, its timeline may be serving another loan.
     if (!IsReached(end)) {
       SE_RETURN_IF_ERROR(
-          Prefix(Name(), CheckNotOwnTimeline(*end.point().timeline)));
+          Prefix(Name(), CheckNotOwnStream(*end.point().timeline)));
     }
   }
   absl::Status lost;
   for (const HeldPoint& end : ends_) {
     if (IsReached(end)) continue;
     const absl::Status waited = WaitUntilReached(end.point(), deadline);
-    if ((DetailsOf(waited).flags & SE_ERROR_WAIT_EXPIRED) != 0) {
+    // A lost device is no reason to give up on the others.
+    if (!waited.ok() && !end.point().timeline->interrupted()) {
       return Prefix(Name(), waited);
     }
     lost.Update(waited);

@@ -15,7 +15,7 @@
 #include "impl/base/ref.h"
 #include "impl/execution/stream_pool.h"
 #include "impl/stream/stream.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "impl/sync/timeline.h"
 #include "impl/sync/when_all.h"
 #include "se_c_api.h"

@@ -78,14 +78,15 @@ absl::StatusOr<Ref<Executor>> Executor::Open(
   SE_ASSIGN_OR_RETURN(const uint32_t checks,
                       ChooseChecks(options.checks, settings));
   SE_RETURN_IF_ERROR(SettleCores());
-  SE_RETURN_IF_ERROR(Reaper::Get().Start());
+  SE_RETURN_IF_ERROR(Reaper::OfDestructors().Start());
 
   MemoryContext memory;
   const absl::string_view name = absl::StripAsciiWhitespace(
       options.device != nullptr ? options.device : "");
   SE_ASSIGN_OR_RETURN(memory.device,
                       OpenDevice(name.empty() ? settings.device : name));
-  memory.client = &Client::For(options.client);
+  SE_RETURN_IF_ERROR(memory.device->reaper().Start());
+  memory.client = Client::For(options.client);
   memory.reporter =
       MakeRef<Reporter>(*memory.client, options.on_report, options.user_data);
   SE_ASSIGN_OR_RETURN(
@@ -113,7 +114,8 @@ absl::StatusOr<Ref<Executor>> Executor::Open(
 
 Executor::Executor(MemoryContext memory, Ref<StreamContext> streams,
                    Ref<Allocator> pinned_allocator)
-    : memory_(std::move(memory)),
+    : ReapedObject(memory.device.get()),
+      memory_(std::move(memory)),
       streams_(std::move(streams)),
       pinned_allocator_(std::move(pinned_allocator)) {}
 

@@ -7,7 +7,7 @@
 #include "impl/base/ref.h"
 #include "impl/memory/allocator.h"
 #include "impl/stream/stream_context.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "se_c_api.h"
 
 namespace se::impl {

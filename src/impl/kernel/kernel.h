@@ -10,7 +10,7 @@
 #include "impl/base/handle.h"
 #include "impl/base/ref.h"
 #include "impl/driver/device.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "se_c_api.h"
 
 namespace se::impl {
@@ -24,16 +24,18 @@ class Module final : public ReapedObject {
                                           absl::string_view data);
 
   Module(Device& device, Client& client)
-      : device_(Ref<Device>::Share(&device)), client_(client) {}
+      : ReapedObject(&device),
+        device_(Ref<Device>::Share(&device)),
+        client_(Ref<Client>::Share(&client)) {}
   ~Module() override;
 
   Device& device() const { return *device_; }
-  Client& client() const { return client_; }
+  Client& client() const { return *client_; }
   SE_DriverModule* native() const { return native_; }
 
  private:
   const Ref<Device> device_;
-  Client& client_;
+  const Ref<Client> client_;
   SE_DriverModule* native_ = nullptr;
 };
 
@@ -45,7 +47,9 @@ class Kernel final : public ReapedObject {
                                           absl::string_view name);
 
   Kernel(Ref<Module> module, absl::string_view name)
-      : module_(std::move(module)), name_(name) {}
+      : ReapedObject(&module->device()),
+        module_(std::move(module)),
+        name_(name) {}
   ~Kernel() override;
 
   Module& module() const { return *module_; }

@@ -11,8 +11,8 @@
 #include "impl/base/ref.h"
 #include "impl/driver/device.h"
 #include "impl/memory/memory_observer.h"
-#include "impl/sync/reaper.h"
 #include "impl/sync/reporter.h"
+#include "impl/sync/teardown.h"
 #include "impl/sync/timeline.h"
 #include "se_c_api.h"
 
@@ -21,7 +21,7 @@ namespace se::impl {
 // What the allocators of one executor have in common.
 struct MemoryContext {
   Ref<Device> device;
-  Client* client = nullptr;
+  Ref<Client> client;
   Ref<Reporter> reporter;
   Ref<MemoryObserver> observer;  // may be null
   uint32_t default_strategy = SE_STRATEGY_POOL;

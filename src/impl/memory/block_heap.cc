@@ -26,7 +26,7 @@ Block* BlockHeap::AddRegion(const Extent& extent) {
   const auto region = regions_.emplace(regions_.end());
   Block* block = NewNode();
   *region = {.extent = extent, .first = block, .self = region};
-  *block = {.size = extent.size, .region = &*region};
+  *block = {.size = extent.size, .region = &*region, .buffer = nullptr};
   List(block);
   return block;
 }
@@ -88,6 +88,7 @@ Block* BlockHeap::Split(Block* block, uint64_t size) {
            .region = block->region,
            .before = block,
            .after = block->after,
+           .buffer = nullptr,
            .state = block->state};
   if (rest->after != nullptr) rest->after->before = rest;
   block->after = rest;

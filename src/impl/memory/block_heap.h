@@ -19,6 +19,7 @@ namespace se::impl {
 inline constexpr uint64_t kMaxRegionSize = uint64_t{1} << 48;
 
 struct Block;
+class Buffer;
 
 struct Region {
   Extent extent;
@@ -47,7 +48,10 @@ struct alignas(64) Block {
   Region* region = nullptr;
   Block* before = nullptr;  // neighbours in the region
   Block* after = nullptr;
-  Block* previous_in_bin = nullptr;
+  union {
+    Block* previous_in_bin = nullptr;
+    Buffer* buffer;  // while it is used; for reports
+  };
   Block* next_in_bin = nullptr;
   uint16_t bin = 0;
   State state = State::kFree;

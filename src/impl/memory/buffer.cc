@@ -47,18 +47,14 @@ std::string DescribeBuffer(absl::string_view label, uint64_t size) {
                       label.empty() ? "" : Quote(label), " (", size, " bytes)");
 }
 
-std::vector<BufferSummary> Buffer::ListOwnedBy(const BufferOwner* owner) {
-  std::vector<BufferSummary> summaries;
-  Buffers().ForEach([&](Buffer& buffer) {
-    if (buffer.handle_.load(std::memory_order_relaxed) == 0) return;
-    const std::lock_guard lock(buffer.lock_);
-    if (buffer.handle_.load(std::memory_order_acquire) != 0 &&
-        buffer.owner == owner) {
-      summaries.push_back({buffer.block, buffer.size,
-                           std::string(buffer.label()), buffer.clients() == 0});
-    }
-  });
-  return summaries;
+std::optional<BufferSummary> Buffer::Summarize(
+    const BufferOwner& expected_owner, const Block* expected_block) {
+  const std::lock_guard lock(lock_);
+  if (handle_.load(std::memory_order_acquire) == 0 ||
+      owner != &expected_owner || block != expected_block) {
+    return std::nullopt;
+  }
+  return BufferSummary{size, std::string(label()), clients() == 0};
 }
 
 inline void Buffer::DropAndUnlock(uint64_t count) {
@@ -197,6 +193,15 @@ void BufferRef::Release() {
 absl::Status BufferRef::Synchronize(const Deadline& deadline,
                                     Outcome outcome) const {
   std::unique_lock lock(buffer_->lock_);
+  if (const auto all = buffer_->uses_.points();
+      deadline.timeout_ns() == 0 && all.size() > 1) {
+    // A poll in vain should not cost a look at every stream.
+    const Point newest = all.back();
+    lock.unlock();
+    absl::Status polled = WaitUntilReached(newest, deadline);
+    if (HasExpired(polled)) return polled;
+    lock.lock();
+  }
   const absl::Span<const Point> points = buffer_->uses_.points();
   const absl::InlinedVector<Point, 4> uses(points.begin(), points.end());
   std::vector<WeakPoint> writes;
@@ -219,6 +224,11 @@ absl::Status BufferRef::Synchronize(const Deadline& deadline,
     if (outcome == Outcome::kOfUses && failure.ok()) {
       failure = held->Tell(held->StatusAt(use.sequence));
     }
+  }
+  if (uses.size() > 1) {
+    lock.lock();
+    buffer_->uses_.ForgetSuccesses();
+    lock.unlock();
   }
   for (const WeakPoint& write : writes) {
     SE_RETURN_IF_ERROR(write.timeline->TellReader(write.sequence));

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -45,7 +45,6 @@ inline BufferTable& Buffers() { return PerProcess<BufferTable>(); }
 
 // A buffer that is in use, as reports show it.
 struct BufferSummary {
-  const Block* block;
   uint64_t size;
   std::string label;
   bool freed;  // only a lease or a call in progress holds it
@@ -57,8 +56,9 @@ struct BufferSummary {
 // release store in Publish is what makes the other fields visible.
 class alignas(kCacheLine) Buffer : public SlotBase {
  public:
-  // The published buffers of `owner`. Looks at every slot of the process.
-  static std::vector<BufferSummary> ListOwnedBy(const BufferOwner* owner);
+  // Nothing unless the slot is published, with that owner and block.
+  std::optional<BufferSummary> Summarize(const BufferOwner& expected_owner,
+                                         const Block* expected_block);
 
   // Drops a client's count. With `whole`, only if that covers the buffer.
   static absl::Status Release(Handle handle, const SE_DeviceMemoryBase* whole);

@@ -10,8 +10,8 @@ namespace {
 
 bool IsFinished(Point use) { return use.Reached(); }
 
-bool HasSucceeded(Point write) {
-  return write.Reached() && write.timeline->StatusAt(write.sequence).ok();
+bool HasSucceeded(Point work) {
+  return work.Reached() && work.timeline->StatusAt(work.sequence).ok();
 }
 
 }  // namespace
@@ -85,6 +85,13 @@ void BufferUses::Share() {
   shared_->last_write_ns = 0;
   ForgetOnlyWrite();
   only_ = {nullptr, kShared};
+}
+
+void BufferUses::ForgetSuccesses() {
+  if (!IsShared()) return;
+  shared_->uses.RemoveIf(HasSucceeded);
+  shared_->writes.RemoveIf(
+      [](const WeakPoint& write) { return HasSucceeded(write.point()); });
 }
 
 void BufferUses::KeepUnfinishedOfShared() {

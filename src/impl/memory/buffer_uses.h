@@ -27,7 +27,7 @@ enum class Effect { kNone, kWritesPart, kWritesAll };
 class BufferUses {
  public:
   // The last use on each timeline. Some of those that are reached are left out,
-  // but never the latest.
+  // but not the latest if it has failed.
   absl::Span<const Point> points() const {
     if (ABSL_PREDICT_FALSE(IsShared())) return shared_->uses.points();
     return {&only_, only_.timeline != nullptr ? 1U : 0U};
@@ -45,6 +45,8 @@ class BufferUses {
   // For a write that the host has finished.
   void NoteHostWrite(Effect effect);
 
+  // Forgets the work that has succeeded, if there is much.
+  void ForgetSuccesses();
   // Forgets the writes, and the uses that are reached.
   void KeepUnfinished() {
     if (only_.timeline != nullptr) {

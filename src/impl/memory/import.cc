@@ -64,7 +64,8 @@ class Import final : public RefCounted, public BufferOwner {
       });
     }
     retired_ = &buffer;
-    last_chore_.PostAfter(buffer.uses(), ChoreFor<&Import::End>(this));
+    last_chore_.PostAfter(buffer.uses(), context_.device->reaper(),
+                          ChoreFor<&Import::End>(this));
   }
 
  private:

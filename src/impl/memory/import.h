@@ -5,7 +5,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "impl/memory/allocator.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "se_c_api.h"
 
 namespace se::impl {

@@ -10,28 +10,32 @@ constexpr uint64_t kMaxGrowthStep = uint64_t{256} << 20;
 // A region cannot go back while one byte of it is in use, so under a cap each
 // is kept to this fraction of it.
 constexpr uint64_t kStepsPerLimit = 16;
-// How many timelines an allocation looks at, unless it finds no block.
-constexpr size_t kTimelinesPerAllocation = 4;
+// How many of its own stream's pending blocks an allocation tries to merge,
+// rather than grow.
+constexpr size_t kMergesBeforeGrowing = 256;
 // Under a cap of fewer pages, regions that are cut to size waste less.
 constexpr uint64_t kLeastPagesPerLimit = 256;
 
 }  // namespace
 
-Placement Ledger::Place(const Need& need, BlockHeap::Search search) {
-  const bool thorough = search == BlockHeap::Search::kThorough;
-  if (!pending_.empty()) Reclaim(thorough ? SIZE_MAX : kTimelinesPerAllocation);
+Placement Ledger::Place(const Need& need, Effort effort) {
+  const bool pressed = effort == Effort::kUnderPressure;
+  if (!pending_.empty()) Reclaim(TimelinesFor(effort));
   // After the cap was lowered, there can be room that must not be used.
   if (policy_.direct || in_use_ + need.rounded_size > policy_.limit) return {};
 
   const uint64_t size = need.rounded_size;
-  Block* free = heap_.Find(size, need.alignment, search);
+  Block* free = heap_.Find(
+      size, need.alignment,
+      pressed ? BlockHeap::Search::kThorough : BlockHeap::Search::kQuick);
   if (free != nullptr && WouldStrand(*free, need)) free = nullptr;
 
   if (need.timeline != nullptr && !pending_.empty()) {
     Block* block = pending_.Find(need.timeline, size, need.alignment);
-    if (block == nullptr && free == nullptr && thorough) {
-      block =
-          pending_.Merge(need.timeline, size, need.alignment, pending_bytes_);
+    if (block == nullptr && free == nullptr && effort != Effort::kQuick) {
+      block = pending_.Merge(need.timeline, size, need.alignment,
+                             pressed ? SIZE_MAX : kMergesBeforeGrowing,
+                             pending_bytes_);
     }
     if (block != nullptr && (free == nullptr || block->size <= free->size)) {
       Placement placement;
@@ -74,15 +78,22 @@ void Ledger::Free(Block* block, absl::Span<const Point> unfinished) {
 }
 
 void Ledger::Reclaim(size_t max_timelines) {
-  pending_.Reclaim(max_timelines, [this](Block* block) {
-    if (policy_.checked) {
-      block->next_in_bin = std::exchange(unchecked_, block);
-      ++unchecked_count_;
-    } else {
-      pending_bytes_ -= block->size;
-      ReturnToHeap(block);
-    }
-  });
+  pending_.Reclaim(max_timelines,
+                   [this](Block* block) { NoteFinished(block); });
+}
+
+void Ledger::Reclaim(Timeline& timeline) {
+  pending_.Reclaim(&timeline, [this](Block* block) { NoteFinished(block); });
+}
+
+void Ledger::NoteFinished(Block* pending) {
+  if (policy_.checked) {
+    pending->next_in_bin = std::exchange(unchecked_, pending);
+    ++unchecked_count_;
+  } else {
+    pending_bytes_ -= pending->size;
+    ReturnToHeap(pending);
+  }
 }
 
 void Ledger::FreeChecked(Block* block) {
@@ -118,12 +129,30 @@ void Ledger::MakeRoom(uint64_t least) {
 }
 
 uint64_t Ledger::BeginGrowth(uint64_t least, uint64_t rounded) {
-  const uint64_t wanted =
-      policy_.direct ? least : std::max(rounded, GrowthStep());
+  const uint64_t wanted = policy_.direct ? least : RegionSizeFor(rounded);
   const uint64_t size = std::min({wanted, Room(), policy_.max_region_size});
   if (size < least) return 0;
   growing_ += size;
   return size;
+}
+
+// The end of a region may be too short for every later request. So under a cap,
+// what regions have to spare stays below a 64th of it. Beyond that, only a tiny
+// request gets more than it needs: a region that holds 128 or more of its like.
+uint64_t Ledger::RegionSizeFor(uint64_t rounded) const {
+  const uint64_t step = GrowthStep();
+  if (rounded >= step) return rounded;
+  if (policy_.region_size != 0 || policy_.limit == SE_NO_LIMIT) return step;
+  const uint64_t allowed = policy_.limit / 64;
+  const uint64_t spare =
+      reserved_ + growing_ - std::min(reserved_, in_use_ + pending_bytes_);
+  uint64_t size = rounded + allowed - std::min(allowed, spare);
+  if (const uint64_t least = policy_.limit / 256; rounded <= least / 128) {
+    size = std::max(size, least);
+  }
+  return size >= step && step / rounded >= 128
+             ? step
+             : std::min(size, step) / rounded * rounded;
 }
 
 uint64_t Ledger::GrowthStep() const {

@@ -25,12 +25,24 @@ struct Need {
   uint64_t alignment = 1;
   // If set, blocks that wait for this timeline alone will do.
   Timeline* timeline = nullptr;
+  Buffer* buffer = nullptr;  // the slot that will have the block
 };
 
 struct Placement {
   Block* block = nullptr;
   Point pending;  // the work that still uses the block
 };
+
+// How hard an allocation looks for a block. Only the last takes longer as the
+// streams and the blocks grow in number, so only pressure calls for it.
+enum class Effort { kQuick, kBeforeGrowing, kUnderPressure };
+
+// How many timelines with pending blocks it looks at.
+constexpr size_t TimelinesFor(Effort effort) {
+  return effort == Effort::kQuick           ? 4
+         : effort == Effort::kBeforeGrowing ? 16
+                                            : SIZE_MAX;
+}
 
 // Decides, but does nothing: it calls no source, driver or client. Regions that
 // are to go back, and blocks that are to be checked, wait in lists for the
@@ -56,7 +68,7 @@ class Ledger {
   // --- Buffers ---
 
   // A null block if the regions have no room.
-  Placement Place(const Need& need, BlockHeap::Search search);
+  Placement Place(const Need& need, Effort effort);
   // For an extent whose size was given by BeginGrowth, and which has room.
   Placement PlaceInNewRegion(const Extent& extent, const Need& need);
   // Counts the allocation of a block that was placed, or of an empty buffer.
@@ -81,6 +93,7 @@ class Ledger {
 
   const PendingBlocks& pending() const { return pending_; }
   SE_APART void Reclaim(size_t max_timelines = SIZE_MAX);
+  void Reclaim(Timeline& timeline);
   // A block whose work has finished, or null. It is pending until FreeChecked.
   Block* TakeUnchecked() {
     return unchecked_ == nullptr
@@ -157,7 +170,9 @@ class Ledger {
  private:
   // What the pool grows by for a small request.
   uint64_t GrowthStep() const;
+  uint64_t RegionSizeFor(uint64_t rounded) const;
   uint64_t Room() const;
+  void NoteFinished(Block* pending);
   bool WouldStrand(const Block& block, const Need& need) const;
   void ReturnToHeap(Block* block);
   SE_APART void Discard(Block* whole_region);

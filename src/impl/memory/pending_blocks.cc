@@ -16,8 +16,9 @@ void PendingBlocks::Add(Block* block, absl::Span<const Point> points) {
       by_sequence_.erase({point.timeline, point.sequence, block});
     }
   };
-  points_[block].assign(points.begin(), points.end());
+  Points& kept = points_[block] = {.count = points.size()};
   for (const Point& point : points) {
+    kept.Toggle(point);
     by_sequence_.insert({point.timeline, point.sequence, block});
   }
   std::move(undo).Cancel();
@@ -34,33 +35,33 @@ void PendingBlocks::Reclaim(size_t max_timelines,
                             absl::FunctionRef<void(Block*)> finished) {
   Timeline* first = nullptr;
   for (; max_timelines > 0 && !empty(); --max_timelines) {
-    auto entry = NextTimeline(last_reclaimed_);
-    if (entry == by_sequence_.end()) entry = by_sequence_.begin();
-    Timeline* timeline = entry->timeline;
+    Timeline* timeline = FirstAfter(last_reclaimed_).timeline;
     // The first to be left with blocks marks a full turn.
     if (timeline == first) return;
     last_reclaimed_ = timeline;
-
-    const uint64_t completed = timeline->completed();
-    while (entry != by_sequence_.end() && entry->timeline == timeline) {
-      if (entry->key > completed) {
-        if (first == nullptr) first = timeline;
-        break;
-      }
-      Block* block = (entry++)->block;
-      auto& points = points_.find(block)->second;
-      if (points.size() == 1) {
-        Remove(block);
-        finished(block);
-        continue;
-      }
-      by_sequence_.erase(std::prev(entry));
-      points.erase(std::find_if(points.begin(), points.end(), [&](Point point) {
-        return point.timeline == timeline;
-      }));
-      if (points.size() == 1) ListBySize(block, points[0].timeline);
-    }
+    if (Reclaim(timeline, finished) && first == nullptr) first = timeline;
   }
+}
+
+bool PendingBlocks::Reclaim(Timeline* timeline,
+                            absl::FunctionRef<void(Block*)> finished) {
+  const uint64_t completed = timeline->completed();
+  auto entry = by_sequence_.lower_bound({timeline, 0, nullptr});
+  while (entry != by_sequence_.end() && entry->timeline == timeline) {
+    if (entry->key > completed) return true;
+    const auto current = entry++;
+    Block* block = current->block;
+    Points& points = points_.find(block)->second;
+    if (points.count == 1) {
+      Remove(block);
+      finished(block);
+      continue;
+    }
+    points.Toggle({timeline, current->key});
+    by_sequence_.erase(current);
+    if (--points.count == 1) ListBySize(block, points.only().timeline);
+  }
+  return false;
 }
 
 Block* PendingBlocks::Find(Timeline* timeline, uint64_t size,
@@ -75,12 +76,15 @@ Block* PendingBlocks::Find(Timeline* timeline, uint64_t size,
 }
 
 Block* PendingBlocks::Merge(Timeline* timeline, uint64_t size,
-                            uint64_t alignment, uint64_t& absorbed) {
+                            uint64_t alignment, size_t max_blocks,
+                            uint64_t& absorbed) {
   const auto usable = [&](const Block* block) {
     return block != nullptr && (block->free() || WaitsOnlyFor(block, timeline));
   };
   for (auto entry = by_size_.lower_bound({timeline, 0, nullptr});
-       entry != by_size_.end() && entry->timeline == timeline; ++entry) {
+       max_blocks > 0 && entry != by_size_.end() && entry->timeline == timeline;
+       ++entry) {
+    --max_blocks;
     // Each run of usable blocks is measured once, from its start.
     Block* first = entry->block;
     if (first->before != nullptr && first->before->free()) {
@@ -117,7 +121,7 @@ Block* PendingBlocks::MergeFrom(Block* first, Timeline* timeline, uint64_t size,
     run += bytes;
   }
 
-  uint64_t& latest = points_.find(first)->second[0].sequence;
+  uint64_t& latest = points_.find(first)->second.sequences;
   auto entry = by_sequence_.extract({timeline, latest, first});
   by_size_.erase({timeline, first->size, first});
   while (first->size < size) {
@@ -131,7 +135,7 @@ Block* PendingBlocks::MergeFrom(Block* first, Timeline* timeline, uint64_t size,
 }
 
 Block* PendingBlocks::Split(Block* block, uint64_t size) {
-  const Point point = points_.find(block)->second[0];
+  const Point point = points_.find(block)->second.only();
   const Entry listed{point.timeline, block->size, block};
   Block* rest = heap_.Split(block, size);
   absl::Cleanup undo = [&] { heap_.Join(block); };
@@ -153,38 +157,47 @@ Block* PendingBlocks::Take(Block* block, uint64_t size, uint64_t alignment,
   return block;
 }
 
-std::vector<Point> PendingBlocks::FirstPoints() const {
+std::vector<Point> PendingBlocks::FirstPoints(size_t max_timelines) const {
   std::vector<Point> points;
-  for (auto entry = by_sequence_.begin(); entry != by_sequence_.end();
-       entry = NextTimeline(entry->timeline)) {
-    points.push_back({entry->timeline, entry->key});
+  for (Timeline* last = last_reclaimed_;
+       !empty() && points.size() < max_timelines;) {
+    const Entry& entry = FirstAfter(last);
+    last = entry.timeline;
+    if (!points.empty() && last == points.front().timeline) break;
+    points.push_back({last, entry.key});
   }
   return points;
 }
 
-std::vector<Point> PendingBlocks::LastPoints() const {
-  std::vector<Point> points = FirstPoints();
+std::vector<Point> PendingBlocks::LastPoints(size_t max_timelines) const {
+  std::vector<Point> points = FirstPoints(max_timelines);
   for (Point& point : points) {
-    point.sequence = std::prev(NextTimeline(point.timeline))->key;
+    point.sequence = std::prev(EndOf(point.timeline))->key;
   }
   return points;
 }
 
-PendingBlocks::Index::const_iterator PendingBlocks::NextTimeline(
+PendingBlocks::Index::const_iterator PendingBlocks::EndOf(
     Timeline* timeline) const {
   return by_sequence_.lower_bound({timeline, UINT64_MAX, nullptr});
+}
+
+const PendingBlocks::Entry& PendingBlocks::FirstAfter(
+    Timeline* timeline) const {
+  const auto next = EndOf(timeline);
+  return *(next != by_sequence_.end() ? next : by_sequence_.begin());
 }
 
 bool PendingBlocks::WaitsOnlyFor(const Block* block,
                                  const Timeline* timeline) const {
   const auto found = points_.find(block);
-  return found != points_.end() && found->second.size() == 1 &&
-         found->second[0].timeline == timeline;
+  return found != points_.end() && found->second.count == 1 &&
+         found->second.only().timeline == timeline;
 }
 
 Point PendingBlocks::Remove(Block* block) {
   const auto found = points_.find(block);
-  const Point point = found->second[0];
+  const Point point = found->second.only();
   points_.erase(found);
   by_sequence_.erase({point.timeline, point.sequence, block});
   by_size_.erase({point.timeline, block->size, block});

@@ -2,13 +2,13 @@
 #ifndef SE_IMPL_MEMORY_PENDING_BLOCKS_H_
 #define SE_IMPL_MEMORY_PENDING_BLOCKS_H_
 
+#include <bit>
 #include <compare>
 #include <cstdint>
 #include <set>
 #include <unordered_map>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "impl/base/hints.h"
@@ -34,21 +34,26 @@ class PendingBlocks {
   // `max_timelines` at most, and goes on from there the next time.
   void Reclaim(size_t max_timelines, absl::FunctionRef<void(Block*)> finished);
 
+  // The same for one timeline. False if none of its blocks is left.
+  bool Reclaim(Timeline* timeline, absl::FunctionRef<void(Block*)> finished);
+
   // The best fit among the blocks that wait for `timeline` alone, or null.
   SE_APART Block* Find(Timeline* timeline, uint64_t size,
                        uint64_t alignment) const;
   // When Find fails: makes a block that fits out of such blocks and their free
-  // neighbours, if it can, and adds the bytes that were free to `absorbed`.
+  // neighbours, if it can, and adds the bytes that were free to `absorbed`. It
+  // looks at `max_blocks` at most.
   SE_APART Block* Merge(Timeline* timeline, uint64_t size, uint64_t alignment,
-                        uint64_t& absorbed);
+                        size_t max_blocks, uint64_t& absorbed);
   // Makes a used block out of one that Find or Merge gave. `pending` gets the
   // point for which it was waiting.
   SE_APART Block* Take(Block* block, uint64_t size, uint64_t alignment,
                        Point& pending);
 
-  // For each timeline, the first and the last point that a block waits for.
-  std::vector<Point> FirstPoints() const;
-  std::vector<Point> LastPoints() const;
+  // The first or the last point that a block waits for, on each of the next
+  // `max_timelines` that Reclaim will look at.
+  std::vector<Point> FirstPoints(size_t max_timelines = SIZE_MAX) const;
+  std::vector<Point> LastPoints(size_t max_timelines = SIZE_MAX) const;
 
  private:
   struct Entry {
@@ -58,8 +63,25 @@ class PendingBlocks {
     auto operator<=>(const Entry&) const = default;
   };
   using Index = std::pmr::set<Entry>;
+  // A block's points, folded so that taking one out costs the same however many
+  // there are. When one is left, the two sums are that point.
+  struct Points {
+    void Toggle(Point point) {
+      timelines ^= std::bit_cast<uintptr_t>(point.timeline);
+      sequences ^= point.sequence;
+    }
+    Point only() const {
+      return {std::bit_cast<Timeline*>(timelines), sequences};
+    }
 
-  Index::const_iterator NextTimeline(Timeline* timeline) const;
+    size_t count = 0;
+    uintptr_t timelines = 0;
+    uint64_t sequences = 0;
+  };
+
+  Index::const_iterator EndOf(Timeline* timeline) const;
+  // The first entry of the next timeline, round and round. There must be one.
+  const Entry& FirstAfter(Timeline* timeline) const;
   bool WaitsOnlyFor(const Block* block, const Timeline* timeline) const;
   // For a block that has one point. Split gives the part beyond `size`.
   Point Remove(Block* block);
@@ -70,8 +92,7 @@ class PendingBlocks {
 
   BlockHeap& heap_;
   NodeCache nodes_;
-  std::pmr::unordered_map<const Block*, absl::InlinedVector<Point, 4>> points_{
-      &nodes_};
+  std::pmr::unordered_map<const Block*, Points> points_{&nodes_};
   Index by_sequence_{&nodes_};  // every point of every block
   Index by_size_{&nodes_};      // the blocks that have one point left
   Timeline* last_reclaimed_ = nullptr;

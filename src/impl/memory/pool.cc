@@ -27,7 +27,8 @@ uint64_t NextPoolId() {
 
 Pool::Pool(MemoryContext context, const SE_AllocatorOptions& options,
            const Source& source)
-    : context_(std::move(context)),
+    : ReapedObject(context.device.get()),
+      context_(std::move(context)),
       source_(source),
       id_(NextPoolId()),
       name_(options.name),
@@ -63,6 +64,7 @@ Pool::Pool(MemoryContext context, const SE_AllocatorOptions& options,
 
 // Each job that waited for a pending block held a reference, so none is left.
 Pool::~Pool() {
+  ledger_.Reclaim();
   Tidy();
   for (Buffer* slot : spare_slots_) slot->Recycle();
   for (ThreadCache* cache : caches_) {
@@ -94,7 +96,7 @@ void Pool::Close() {
 SE_FLATTEN absl::Status Pool::Allocate(const AllocateRequest& request,
                                        SE_DeviceMemoryBase* memory) {
   if (ABSL_PREDICT_FALSE(device().lost())) return device().LossStatus();
-  const Need need = NeedOf(request);
+  Need need = NeedOf(request);
   Buffer* buffer = nullptr;
   Grant grant;
   bool granted = false;
@@ -117,12 +119,15 @@ SE_FLATTEN absl::Status Pool::Allocate(const AllocateRequest& request,
       buffer = spare_slots_.back();
       spare_slots_.pop_back();
     }
+    need.buffer = buffer;
     Placement placement;
     if (need.size != 0) {
-      placement = ledger_.Place(need, BlockHeap::Search::kQuick);
+      placement = ledger_.Place(need, Effort::kQuick);
+    } else if ((checks_ & SE_CHECK_LEAKS) != 0) {
+      empty_buffers_.insert(buffer);
     }
     granted = need.size == 0 || placement.block != nullptr;
-    if (granted) grant = Count(placement);
+    if (granted) grant = Count(placement, need);
   }
   if (ABSL_PREDICT_FALSE(!granted)) {
     SE_ASSIGN_OR_RETURN(grant, GrantUnderPressure(need, request));
@@ -163,7 +168,8 @@ uint64_t Pool::FrontGuardSize(uint64_t alignment) const {
              : 0;
 }
 
-Pool::Grant Pool::Count(const Placement& placement) {
+Pool::Grant Pool::Count(const Placement& placement, const Need& need) {
+  if (placement.block != nullptr) placement.block->buffer = need.buffer;
   ledger_.CountAllocation(placement.block == nullptr ? 0
                                                      : placement.block->size);
   return {placement, ledger_.in_use()};
@@ -241,6 +247,8 @@ void Pool::RetireWithCare(Buffer& buffer, bool published) {
 }
 
 void Pool::FreeLocked(Buffer& buffer) {
+  if (ABSL_PREDICT_FALSE(buffer.block == nullptr))
+    empty_buffers_.erase(&buffer);
   const bool finished = buffer.uses().size() == 1 && checker_ == nullptr &&
                         buffer.uses()[0].Reached();
   const auto uses = finished ? absl::Span<const Point>() : buffer.uses();
@@ -298,13 +306,13 @@ void Pool::CloseCaches() {
 void Pool::ScheduleTidyIfDue() {
   if (!ledger_.NeedsTidying() || std::exchange(tidy_scheduled_, true)) return;
   AddRef();
-  Reaper::Get().Post(tidy_);
+  device().reaper().Post(tidy_);
 }
 
 void Pool::FallBehind() {
   if (std::exchange(behind_, true)) return;
   AddRef();
-  Reaper::Get().Post(catch_up_);
+  device().reaper().Post(catch_up_);
 }
 
 SE_AllocatorInfo Pool::Info() const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -20,7 +21,7 @@
 #include "impl/memory/ledger.h"
 #include "impl/memory/source.h"
 #include "impl/memory/thread_cache.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 
 namespace se::impl {
 
@@ -92,7 +93,7 @@ class Pool final : public ReapedObject, public BufferOwner {
                       uint64_t bytes_in_use) const;
 
   // pool.cc, under the lock.
-  Grant Count(const Placement& placement);
+  Grant Count(const Placement& placement, const Need& need);
   void FreeLocked(Buffer& buffer);
   SE_APART void OpenCacheWith(Buffer& buffer);
   SE_APART void CloseCacheIfOpen(uint32_t index);
@@ -105,19 +106,22 @@ class Pool final : public ReapedObject, public BufferOwner {
   SE_COLD absl::StatusOr<Grant> GrantUnderPressure(
       const Need& need, const AllocateRequest& request);
   // RESOURCE_EXHAUSTED, with the immediate cause, if there is no room now.
-  absl::StatusOr<Grant> PlaceOrGrow(const Need& need, Ledger::Outlook& outlook);
+  // Under pressure, it also says in `outlook` what may yet make room.
+  absl::StatusOr<Grant> PlaceOrGrow(const Need& need, Effort effort,
+                                    Ledger::Outlook& outlook);
   absl::StatusOr<Grant> Grow(const Need& need, uint64_t size);
   uint64_t LeastRegionSize(const Need& need) const;
   uint64_t RegionAlignment(const Need& need) const;
   bool RunPressureHook(uint64_t size);
-  // Frees the blocks whose work has finished; Collect asks the devices first.
-  // Both give the number of findings.
-  uint64_t Collect();
-  uint64_t ReclaimAndCheck();
+  // Collect frees the blocks whose work has finished, asking the devices first.
+  // It and the part that checks them give the number of findings.
+  uint64_t Collect(size_t max_timelines = SIZE_MAX);
+  uint64_t CheckFinished();
   void ReturnDiscarded();
   void AwaitReturned(uint64_t total);
-  // ReclaimAndCheck, then ReturnDiscarded.
+  // Does what the ledger has left to be done.
   void Tidy();
+  struct DelayedTidy;
   void TidyAfter(absl::Span<const Point> points);
   // Tidies as each timeline's pending blocks finish.
   void WatchPending();
@@ -136,6 +140,7 @@ class Pool final : public ReapedObject, public BufferOwner {
   // pool_reports.cc
   absl::Status OutOfMemory(const AllocateRequest& request,
                            const absl::Status& cause, bool waited);
+  std::vector<BufferSummary> ListLive();
   void ReportLeaks();
 
   const MemoryContext context_;
@@ -160,6 +165,8 @@ class Pool final : public ReapedObject, public BufferOwner {
   BufferTable::SlotList unbooked_;  // freed, but still live in the ledger
   uint64_t open_caches_ = 0;        // a bit for each
   std::vector<Buffer*> spare_slots_;
+  // For the check of leaks; the others are found through their blocks.
+  std::unordered_set<Buffer*> empty_buffers_;
   Ledger ledger_;
   std::shared_ptr<const PressureHook> hook_;
   Ref<Pool> self_;

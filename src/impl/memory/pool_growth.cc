@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/process.h"
 #include "impl/base/status.h"
@@ -56,12 +57,18 @@ bool AwaitRelief(const Ledger::Outlook& outlook, uint64_t timeout_ns) {
 
 absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
     const Need& need, const AllocateRequest& request) {
+  Ledger::Outlook none;
+  if (auto grant = PlaceOrGrow(need, Effort::kBeforeGrowing, none);
+      !absl::IsResourceExhausted(grant.status())) {
+    return grant;
+  }
   const Deadline transit(kLongestTransit);
   std::optional<Deadline> deadline;
   for (uint64_t wait_ns = kFirstWait;;
        wait_ns = std::min(2 * wait_ns, kLongestWait)) {
     Ledger::Outlook outlook;
-    absl::StatusOr<Grant> grant = PlaceOrGrow(need, outlook);
+    absl::StatusOr<Grant> grant =
+        PlaceOrGrow(need, Effort::kUnderPressure, outlook);
     if (!absl::IsResourceExhausted(grant.status())) return grant;
 
     if (!deadline.has_value()) {
@@ -83,7 +90,7 @@ absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
   }
 }
 
-absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
+absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need, Effort effort,
                                               Ledger::Outlook& outlook) {
   const uint64_t least = LeastRegionSize(need);
   // The first turn makes no driver call. The second knows what has finished,
@@ -93,7 +100,7 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
   uint64_t size = 0;
   uint64_t limit = 0;
   for (const Turn turn : {kAsKnown, kCollected, kRoomMade, kWithoutPages}) {
-    if (turn == kCollected) Collect();
+    if (turn == kCollected) Collect(TimelinesFor(effort));
     if (turn == kRoomMade) ReturnDiscarded();
     if (turn == kWithoutPages) {
       SE_ASSIGN_OR_RETURN(const std::optional<Grant> grant, PlaceInPages(need));
@@ -102,11 +109,10 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
     SE_RETURN_IF_ERROR(device().LossStatus());
     const std::lock_guard lock(lock_);
     CloseCaches();
-    const Placement placement =
-        ledger_.Place(need, BlockHeap::Search::kThorough);
+    const Placement placement = ledger_.Place(need, effort);
     if (placement.block != nullptr) {
       ScheduleTidyIfDue();
-      return Count(placement);
+      return Count(placement, need);
     }
     if (turn == kAsKnown) continue;
     ledger_.MakeRoom(least);
@@ -116,7 +122,8 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need,
     ScheduleTidyIfDue();
     if (tries_pages) continue;
     // Under the same lock as the refusal, or a free could slip between them.
-    outlook = ledger_.OutlookFor(need, least);
+    if (effort == Effort::kUnderPressure)
+      outlook = ledger_.OutlookFor(need, least);
     size = ledger_.BeginGrowth(least, least - need.size + need.rounded_size);
     limit = ledger_.policy().limit;
     break;
@@ -143,7 +150,7 @@ absl::StatusOr<Pool::Grant> Pool::Grow(const Need& need, uint64_t size) {
   CloseCaches();
   const Placement placement = ledger_.PlaceInNewRegion(extent, need);
   std::move(undo).Cancel();
-  return Count(placement);
+  return Count(placement, need);
 }
 
 uint64_t Pool::RegionAlignment(const Need& need) const {
@@ -177,25 +184,28 @@ bool Pool::RunPressureHook(uint64_t size) {
   return true;
 }
 
-uint64_t Pool::Collect() {
+uint64_t Pool::Collect(size_t max_timelines) {
   std::vector<Point> points;
   {
     const std::lock_guard lock(lock_);
     CloseCaches();
-    points = ledger_.pending().LastPoints();
+    points = ledger_.pending().LastPoints(max_timelines);
   }
   // A poll also learns of the earlier points that have been reached.
-  for (const Point& point : points) point.Poll();
-  const uint64_t findings = ReclaimAndCheck();
+  for (const Point& point : points) point.PollFor(device());
+  {
+    const std::lock_guard lock(lock_);
+    ledger_.Reclaim(max_timelines);
+  }
+  const uint64_t findings = CheckFinished();
   const std::lock_guard lock(lock_);
   ScheduleTidyIfDue();
   return findings;
 }
 
-uint64_t Pool::ReclaimAndCheck() {
+uint64_t Pool::CheckFinished() {
   uint64_t findings = 0;
   std::unique_lock lock(lock_);
-  ledger_.Reclaim();
   while (Block* block = ledger_.TakeUnchecked()) {
     lock.unlock();
     findings += checker_->Disarm(block->region->extent, block->offset);
@@ -206,7 +216,7 @@ uint64_t Pool::ReclaimAndCheck() {
 }
 
 void Pool::Tidy() {
-  ReclaimAndCheck();
+  CheckFinished();
   ReturnDiscarded();
 }
 
@@ -229,17 +239,38 @@ void Pool::ReturnDiscarded() {
 
 void Pool::AwaitReturned(uint64_t total) {
   if (PerThread<Nesting>().returning_regions != 0) return;
-  for (const Deadline deadline(pressure_timeout_ns_); !deadline.Expired();
-       SleepFor(kFirstWait)) {
+  const auto returned = [&] {
     const std::lock_guard lock(lock_);
-    if (ledger_.total_returned() >= total) return;
-  }
+    return ledger_.total_returned() >= total;
+  };
+  WaitUntil(returned, Deadline(pressure_timeout_ns_), [] {
+    return "";
+  }).IgnoreError();
 }
+
+// Owns itself until it has run.
+struct Pool::DelayedTidy final : DelayedChore {
+  void RunAndDelete() {
+    for (const Point& point : points) {
+      const std::lock_guard lock(pool->lock_);
+      pool->ledger_.Reclaim(*point.timeline);
+    }
+    pool->Tidy();
+    const std::unique_ptr<DelayedTidy> self(this);
+  }
+
+  Ref<Pool> pool;
+  absl::InlinedVector<Point, 2> points;
+};
 
 void Pool::TidyAfter(absl::Span<const Point> points) {
   if (IfMemoryAllows([&] {
-        Reaper::Get().PostAfter(
-            points, [pool = Ref<Pool>::Share(this)] { pool->Tidy(); });
+        auto made = std::make_unique<DelayedTidy>();
+        made->pool = Ref<Pool>::Share(this);
+        made->points.assign(points.begin(), points.end());
+        DelayedTidy* tidy = made.release();
+        tidy->PostAfter(tidy->points, device().reaper(),
+                        ChoreFor<&DelayedTidy::RunAndDelete>(tidy));
       })) {
     return;
   }

@@ -11,7 +11,9 @@
 namespace se::impl {
 namespace {
 
-// Addresses cost nothing, but a process may have a thousand allocators.
+// Addresses cost no memory, but a process has only so many, and may have tens
+// of thousands of allocators. So ranges grow with the pool.
+constexpr uint64_t kSmallestUsualRange = uint64_t{1} << 30;
 constexpr uint64_t kLargestUsualRange = uint64_t{64} << 30;
 
 DevicePlace PlaceOf(const Block& block) {
@@ -54,18 +56,20 @@ absl::StatusOr<std::optional<Pool::Grant>> Pool::MapPagesFor(const Need& need,
   const Placement placement = ledger_.EndMapping(patch, need, mapped.ok());
   ScheduleTidyIfDue();
   SE_RETURN_IF_ERROR(mapped);
-  return Count(placement);
+  return Count(placement, need);
 }
 
 absl::Status Pool::AddRange(const Need& need) {
   std::unique_lock lock(lock_);
   const Ledger::Policy policy = ledger_.policy();
+  const uint64_t wanted = ledger_.reserved() + need.rounded_size;
   lock.unlock();
   const uint64_t memory = device().info().memory_size;
   // Room to spare, so that holes which fit nothing can be left alone.
   const uint64_t usual =
       4 * std::min({policy.limit, memory != 0 ? memory : SE_NO_LIMIT,
-                    kLargestUsualRange / 4});
+                    std::clamp(16 * wanted, kSmallestUsualRange / 4,
+                               kLargestUsualRange / 4)});
   const uint64_t size =
       std::min(std::max(usual, 2 * (need.rounded_size + need.alignment)),
                kMaxRegionSize);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -60,9 +61,40 @@ const char* StateName(Block::State state) {
   }
 }
 
-using BuffersByBlock = std::map<const Block*, const BufferSummary*>;
+// What reports need of a block. These are copied under the pool's lock, and all
+// else is done after it.
+struct BlockView {
+  const Block* block;  // only to compare
+  uint64_t offset;
+  uint64_t size;
+  Block::State state;
+  Buffer* buffer;  // null unless it is used
+};
 
-void AppendRegion(const Region& region, const BuffersByBlock& buffers,
+struct RegionView {
+  Extent extent;
+  std::vector<BlockView> blocks;
+};
+
+std::vector<RegionView> ViewOf(const BlockHeap& heap) {
+  std::vector<RegionView> regions;
+  for (const Region& region : heap.regions()) {
+    auto& blocks = regions.emplace_back(RegionView{region.extent, {}}).blocks;
+    for (const Block* at = region.first; at != nullptr; at = at->after) {
+      blocks.push_back(
+          {at, at->offset, at->size, at->state,
+           at->state == Block::State::kUsed ? at->buffer : nullptr});
+    }
+  }
+  return regions;
+}
+
+std::optional<BufferSummary> BufferIn(const BlockView& view, const Pool& pool) {
+  if (view.buffer == nullptr) return std::nullopt;
+  return view.buffer->Summarize(pool, view.block);
+}
+
+void AppendRegion(const RegionView& region, const Pool& pool,
                   std::string& json) {
   const Extent& extent = region.extent;
   absl::StrAppend(
@@ -73,14 +105,14 @@ void AppendRegion(const Region& region, const BuffersByBlock& buffers,
       ",\"size\":", extent.size, ",\"numa_node\":",
       extent.numa_node == 0 ? "null" : absl::StrCat(extent.numa_node - 1),
       ",\"blocks\":[");
-  for (const Block* block = region.first; block != nullptr;
-       block = block->after) {
-    absl::StrAppend(&json, block == region.first ? "" : ",",
-                    "{\"offset\":", block->offset, ",\"size\":", block->size,
-                    ",\"state\":\"", StateName(block->state), "\"");
-    if (const auto found = buffers.find(block); found != buffers.end()) {
-      absl::StrAppend(&json, ",\"requested_size\":", found->second->size,
-                      ",\"label\":", JsonString(found->second->label));
+  const char* separator = "";
+  for (const BlockView& block : region.blocks) {
+    absl::StrAppend(&json, std::exchange(separator, ","),
+                    "{\"offset\":", block.offset, ",\"size\":", block.size,
+                    ",\"state\":\"", StateName(block.state), "\"");
+    if (const auto buffer = BufferIn(block, pool)) {
+      absl::StrAppend(&json, ",\"requested_size\":", buffer->size,
+                      ",\"label\":", JsonString(buffer->label));
     }
     json += "}";
   }
@@ -110,12 +142,11 @@ uint64_t Pool::Check() {
 
 std::string Pool::Snapshot() {
   Collect();
-  const std::lock_guard lock(lock_);
+  std::unique_lock lock(lock_);
   CloseCaches();
   const SE_AllocatorStats stats = ledger_.Stats();
-  const std::vector<BufferSummary> buffers = Buffer::ListOwnedBy(this);
-  BuffersByBlock by_block;
-  for (const BufferSummary& buffer : buffers) by_block[buffer.block] = &buffer;
+  const std::vector<RegionView> regions = ViewOf(ledger_.heap());
+  lock.unlock();
 
   std::string json = absl::StrCat(
       "{\"name\":", JsonString(name_),
@@ -127,11 +158,28 @@ std::string Pool::Snapshot() {
       ",\"bytes_pending\":", stats.bytes_pending,
       ",\"bytes_reserved\":", stats.bytes_reserved, ",\"regions\":[");
   const char* separator = "";
-  for (const Region& region : ledger_.heap().regions()) {
+  for (const RegionView& region : regions) {
     json += std::exchange(separator, ",");
-    AppendRegion(region, by_block, json);
+    AppendRegion(region, *this, json);
   }
   return json + "]}";
+}
+
+std::vector<BufferSummary> Pool::ListLive() {
+  std::unique_lock lock(lock_);
+  const std::vector<RegionView> regions = ViewOf(ledger_.heap());
+  const std::vector<Buffer*> empty(empty_buffers_.begin(),
+                                   empty_buffers_.end());
+  lock.unlock();
+  std::vector<BufferSummary> live;
+  const auto add = [&live](std::optional<BufferSummary> buffer) {
+    if (buffer) live.push_back(*std::move(buffer));
+  };
+  for (const RegionView& region : regions) {
+    for (const BlockView& block : region.blocks) add(BufferIn(block, *this));
+  }
+  for (Buffer* buffer : empty) add(buffer->Summarize(*this, nullptr));
+  return live;
 }
 
 absl::Status Pool::OutOfMemory(const AllocateRequest& request,
@@ -142,7 +190,7 @@ absl::Status Pool::OutOfMemory(const AllocateRequest& request,
     const std::lock_guard lock(lock_);
     CloseCaches();
     stats = ledger_.Stats();
-    unfinished = ledger_.pending().FirstPoints();
+    unfinished = ledger_.pending().FirstPoints(1);
   }
   std::string message = absl::StrCat(
       "allocator ", Quote(name_), " of ", device().name(),
@@ -153,7 +201,7 @@ absl::Status Pool::OutOfMemory(const AllocateRequest& request,
       ", pending ", stats.bytes_pending, ", largest free block ",
       stats.largest_free_block, ", cap ",
       stats.limit == SE_NO_LIMIT ? "none" : absl::StrCat(stats.limit), ".");
-  const std::string largest = DescribeLargest(Buffer::ListOwnedBy(this));
+  const std::string largest = DescribeLargest(ListLive());
   if (!largest.empty()) {
     absl::StrAppend(&message, " Largest live buffers: ", largest, ".");
   }
@@ -173,7 +221,7 @@ absl::Status Pool::OutOfMemory(const AllocateRequest& request,
 }
 
 void Pool::ReportLeaks() {
-  for (const BufferSummary& buffer : Buffer::ListOwnedBy(this)) {
+  for (const BufferSummary& buffer : ListLive()) {
     if (buffer.freed) continue;
     const std::string message = absl::StrCat(
         DescribeBuffer(buffer.label, buffer.size),

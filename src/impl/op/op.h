@@ -18,7 +18,7 @@
 #include "impl/op/observer.h"
 #include "impl/sync/event.h"
 #include "impl/sync/marker.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "se_c_api.h"
 
 namespace se::impl {

@@ -19,6 +19,19 @@ inline bool CanQueue(const HostFunctionOp& /*call*/, const Device& /*device*/) {
   return false;
 }
 
+// Whether the operation may call a driver other than that of `device`.
+inline bool CallsOtherDriver(const Location& side, const Device& device) {
+  return side.device != &device && side.place.memory != nullptr &&
+         !side.device->HasDriverOf(device);
+}
+inline bool CallsOtherDriver(const CopyOp& copy, const Device& device) {
+  return CallsOtherDriver(copy.destination, device) ||
+         CallsOtherDriver(copy.source, device);
+}
+inline bool CallsOtherDriver(const FillOp& fill, const Device& device) {
+  return CallsOtherDriver(fill.destination, device);
+}
+
 // What a graph's node is for a copy that `device` can queue; nothing if it is
 // between two devices.
 std::optional<uint32_t> NodeKindOf(const CopyOp& copy);

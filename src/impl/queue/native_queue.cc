@@ -46,14 +46,12 @@ NativeQueue::~NativeQueue() {
 
 absl::Status NativeQueue::AwaitHandOver(uint64_t sequence,
                                         const Deadline& deadline) {
-  const auto handed = [&] { return handed_ >= sequence; };
-  if (!SpinUntil(handed, deadline.timeout_ns())) {
-    SE_RETURN_IF_ERROR(CheckNotOwnTimeline(timeline()));
-    while (!handed() && !timeline().failed()) {
-      if (deadline.Expired())
-        return WaitExpired({&timeline(), sequence}, deadline);
-      SleepFor(std::min(deadline.RemainingNs(), 100 * kMicrosecond));
-    }
+  const auto handed = [&] {
+    return handed_ >= sequence || timeline().failed();
+  };
+  if (!handed()) {
+    SE_RETURN_IF_ERROR(CheckNotOwnStream(timeline()));
+    SE_RETURN_IF_ERROR(WaitUntil(handed, {&timeline(), sequence}, deadline));
   }
   return timeline().Tell(timeline().status());
 }
@@ -188,9 +186,12 @@ NativeQueue::Step NativeQueue::RunOnWorker(Op& op, Worker* worker) {
     pool().Post(*this);
     return Step::kGivenAway;
   }
-  const uint64_t start_ns = NowNs();
-  RunHere(op, *worker);
-  AddMark({sequence, nullptr, nullptr, start_ns, NowNs()});
+  if (!is_paused()) start_ns_ = NowNs();
+  if (!RunHere(op, *worker)) {
+    pool().Post(*this);
+    return Step::kGivenAway;
+  }
+  AddMark({sequence, nullptr, nullptr, start_ns_, NowNs()});
   return Step::kDone;
 }
 

@@ -77,6 +77,7 @@ class NativeQueue final : public Queue {
   SE_DriverQueue* native_ = nullptr;
   Destructor destructor_;
 
+  uint64_t start_ns_ = 0;       // of the operation that a worker is on
   bool unmarked_work_ = false;  // the device has work that no mark covers
   std::atomic<uint64_t> handed_;
   std::atomic<uint64_t> marked_;

@@ -9,7 +9,7 @@
 #include "impl/base/process.h"
 #include "impl/base/text.h"
 #include "impl/op/transfer.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "impl/sync/wait.h"
 
 namespace se::impl {
@@ -64,10 +64,9 @@ absl::Status Queue::WaitForRoom() {
       const std::string full =
           absl::StrCat("stream ", Quote(identity_.name), " is at its bound of ",
                        bound, " pending operations (max_pending)");
-      return (DetailsOf(status).flags & SE_ERROR_WAIT_EXPIRED) == 0
-                 ? Prefix(full, status)
-                 : absl::ResourceExhaustedError(
-                       absl::StrCat(full, ": ", status.message()));
+      return !HasExpired(status) ? Prefix(full, status)
+                                 : absl::ResourceExhaustedError(absl::StrCat(
+                                       full, ": ", status.message()));
     }
   }
 }
@@ -116,6 +115,7 @@ void Queue::TellFinish(Op& op, uint64_t sequence, bool ran, uint64_t start_ns,
 
 void Queue::Abort(const absl::Status& status) {
   timeline_->Fail(status, Timeline::Asked::kYes);
+  pool().Interrupt();  // for a launch in progress
   const absl::Cleanup end_wait = [this] {
     const std::lock_guard lock(hold_lock_);
     Timeline* const awaited = std::exchange(held_for_, {}).timeline;
@@ -229,7 +229,8 @@ void Queue::Inherit(Op& wait, uint64_t sequence) {
   timeline_->MarkFailedAt(sequence);
 }
 
-SE_FLATTEN void Queue::RunHere(Op& op, Worker& worker) {
+SE_FLATTEN bool Queue::RunHere(Op& op, Worker& worker) {
+  paused_at_ = 0;
   try {
     const absl::Status status = CatchAll([&] { return Execute(op, worker); });
     if (ABSL_PREDICT_FALSE(!status.ok()))
@@ -238,6 +239,7 @@ SE_FLATTEN void Queue::RunHere(Op& op, Worker& worker) {
     Abandon();
     throw;
   }
+  return !is_paused();
 }
 
 // The next owner finds the queue failed, and finishes the operation as skipped.
@@ -259,29 +261,53 @@ inline absl::Status Queue::CallHost(const HostFunctionOp& call, Client& client,
 
 // Here the kernel runs on the runtime's threads, so it is client code.
 absl::Status Queue::LaunchHere(Kernel& kernel, const SE_LaunchDims& dims,
-                               absl::Span<const SE_DriverArg> args) {
-  return kernel.module().client().Run(
-      [&] { return device().Launch(nullptr, kernel.native(), dims, args); });
+                               absl::Span<const SE_DriverArg> args,
+                               Turn& turn) {
+  return kernel.module().client().Run([&] {
+    if (!device().LaunchesGroups()) {
+      return device().Launch(nullptr, kernel.native(), dims, args);
+    }
+    absl::Status status = launch_.Run(kernel, dims, args, *timeline_, turn);
+    if (launch_.is_unfinished()) paused_at_ = cursor_.sequence();
+    return status;
+  });
+}
+
+// Another driver that is busy must not take this one's workers.
+template <typename Work>
+absl::Status Queue::TransferHere(const Work& work, Worker& worker) {
+  if (!CallsOtherDriver(work, device())) return Transfer(work, nullptr);
+  const auto may_stall = worker.MayStall();
+  return Transfer(work, nullptr);
 }
 
 absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
   const Stretch& stretch = *op.stretch;
+  Turn turn(pool(), priority());
   const auto run = [&]<typename Work>(const Work& work) {
     if constexpr (std::is_same_v<Work, BoundLaunch>) {
-      return LaunchHere(work.kernel, work.dims, work.args);
+      return LaunchHere(work.kernel, work.dims, work.args, turn);
     } else if constexpr (std::is_same_v<Work, HostFunctionOp>) {
       return CallHost(work, stretch.client(), worker);
     } else {
-      return Transfer(work, nullptr);
+      return TransferHere(work, worker);
     }
   };
   const bool shown = observer() != nullptr && observer()->WantsCommands();
-  for (size_t i = 0; i < stretch.commands().size(); ++i) {
+  const size_t first = std::exchange(next_command_, 0);
+  const auto pause_at = [this](size_t index) {
+    paused_at_ = cursor_.sequence();
+    next_command_ = index;
+    return absl::OkStatus();
+  };
+  for (size_t i = first; i < stretch.commands().size(); ++i) {
     if (HasFailed()) return timeline_->status();
+    if (i != first && turn.IsOver()) return pause_at(i);
     const Command& command = stretch.commands()[i];
     if (command.empty) continue;
-    const uint64_t start_ns = shown ? NowNs() : 0;
+    if (shown && !launch_.is_unfinished()) command_start_ns_ = NowNs();
     absl::Status status = command.Bind(op, run);
+    if (is_paused()) return pause_at(i);
     if (ABSL_PREDICT_FALSE(shown)) {
       IgnoreFailure([&] {
         observer()->OnCommand({identity_,
@@ -291,7 +317,7 @@ absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
                                command.kernel_name(),
                                command.bytes(),
                                {}},
-                              {true, status.ok(), start_ns, NowNs()});
+                              {true, status.ok(), command_start_ns_, NowNs()});
       });
     }
     if (!status.ok()) return stretch.Blame(i, std::move(status));
@@ -302,17 +328,18 @@ absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
 absl::Status Queue::Execute(Op& op, Worker& worker) {
   switch (op.kind()) {
     case OpKind::kHostFunction:
-      return CallHost(op.As<HostFunctionOp>(), options_.client, worker);
+      return CallHost(op.As<HostFunctionOp>(), client(), worker);
     case OpKind::kCommands:
       return Replay(op.As<CommandsOp>(), worker);
     case OpKind::kCopy:
-      return Transfer(op.As<CopyOp>(), nullptr);
+      return TransferHere(op.As<CopyOp>(), worker);
     case OpKind::kFill:
-      return Transfer(op.As<FillOp>(), nullptr);
+      return TransferHere(op.As<FillOp>(), worker);
     case OpKind::kLaunch: {
       const auto& launch = op.As<LaunchOp>();
       if (launch.empty()) break;
-      return LaunchHere(*launch.kernel, launch.dims, launch.args);
+      Turn turn(pool(), priority());
+      return LaunchHere(*launch.kernel, launch.dims, launch.args, turn);
     }
     case OpKind::kSection:
       return op.As<SectionOp>().outcome;

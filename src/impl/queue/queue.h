@@ -22,7 +22,8 @@
 #include "impl/op/op.h"
 #include "impl/op/request.h"
 #include "impl/queue/op_log.h"
-#include "impl/sync/reaper.h"
+#include "impl/queue/spread_launch.h"
+#include "impl/sync/teardown.h"
 #include "impl/sync/timeline.h"
 
 namespace se::impl {
@@ -30,7 +31,7 @@ namespace se::impl {
 struct QueueOptions {
   Ref<Device> device;
   WorkerPool& pool;
-  Client& client;
+  Ref<Client> client;
   Ref<Observer> observer;
   std::string name;  // empty: one is made from the id
   int32_t priority;
@@ -50,7 +51,7 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
 
   Timeline& timeline() const { return *timeline_; }
   const StreamIdentity& identity() const { return identity_; }
-  Device& device() const { return *options_.device; }
+  Device& device() const final { return *options_.device; }
   int32_t priority() const { return options_.priority; }
   uint64_t max_pending() const { return options_.max_pending; }
   Observer* observer() const { return options_.observer.get(); }  // or null
@@ -112,12 +113,13 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
 
   std::string DescribeOldest() final;
   Point Awaited(uint64_t sequence) final;
+  Shortage ShortageOfThreads() final { return pool().ShortageFor(*this); }
 
  protected:
   Queue(QueueOptions options, bool polled);
 
   WorkerPool& pool() const { return options_.pool; }
-  Client& client() const { return options_.client; }
+  Client& client() const { return *options_.client; }
   bool wants_times() const { return wants_times_; }
 
   // The calling thread has become the owner. Nothing that an owner does may
@@ -147,8 +149,11 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
     return timeline_->failed();
   }
   // Does the operation at the cursor on this thread; a wait must be over. If
-  // client code ends the thread, the queue fails and is posted again.
-  SE_APART void RunHere(Op& op, Worker& worker);
+  // client code ends the thread, the queue fails and is posted again. False if
+  // it has paused for other work: post the queue, and call this again.
+  SE_APART bool RunHere(Op& op, Worker& worker);
+  // Whether the operation at the cursor has paused.
+  bool is_paused() const { return paused_at_ == cursor_.sequence(); }
   // For one who has caught a forced unwind out of the operation at the cursor.
   SE_COLD void Abandon();
   SE_COLD void FailAt(Op& op, uint64_t sequence, const absl::Status& status);
@@ -167,7 +172,7 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   OpLog::Cursor& cursor() { return cursor_; }
 
  private:
-  void Destroy() final { Reaper::Get().Post(teardown_); }
+  void Destroy() final { device().reaper().Post(teardown_); }
   void Delete() { RefCounted::Destroy(); }
   void OnReached() final;
   // These need the lock, which WaitForRoom drops for a while. Stamp and Append
@@ -209,7 +214,10 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   absl::Status CallHost(const HostFunctionOp& call, Client& client,
                         Worker& worker);
   SE_APART absl::Status LaunchHere(Kernel& kernel, const SE_LaunchDims& dims,
-                                   absl::Span<const SE_DriverArg> args);
+                                   absl::Span<const SE_DriverArg> args,
+                                   Turn& turn);
+  template <typename Work>
+  absl::Status TransferHere(const Work& work, Worker& worker);
   SE_APART absl::Status Replay(const CommandsOp& op, Worker& worker);
   SE_COLD void NoteLoss();
   SE_COLD Point MarkForeignWork();
@@ -233,6 +241,12 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   SpinLock hold_lock_;
   Point held_for_;
   uint64_t held_at_ = 0;
+  // Where an operation that has paused goes on. A queue that skips it instead
+  // has failed, and runs no other.
+  uint64_t paused_at_ = 0;
+  uint32_t next_command_ = 0;
+  uint64_t command_start_ns_ = 0;
+  SpreadLaunch launch_;
 };
 
 template <typename Request, typename Payload, typename Tail>
@@ -285,8 +299,7 @@ bool Queue::Append(Request& request, Payload payload, const Tail& tail) {
       return false;
     }
     tail(op.Init(std::move(payload), tail.size,
-                 std::move(request.destructor).Accept(options_.client),
-                 request.label),
+                 std::move(request.destructor).Accept(client()), request.label),
          op.tail<Payload>());
     if (ABSL_PREDICT_FALSE(observed)) TellSubmit(op, at.sequence, &request);
   }

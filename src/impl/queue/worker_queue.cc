@@ -54,24 +54,26 @@ SE_FLATTEN void WorkerQueue::Run(Worker& worker) {
       spent += RunHostFunctions(*op, worker);
     } else {
       spent += CostOf(*op);
-      RunAndFinish(*op, skip, worker);
+      if (!RunAndFinish(*op, skip, worker)) return pool().Post(*this);
     }
   }
 }
 
-void WorkerQueue::RunAndFinish(Op& op, bool skip, Worker& worker) {
-  const uint64_t start_ns = wants_times() ? NowNs() : 0;
+bool WorkerQueue::RunAndFinish(Op& op, bool skip, Worker& worker) {
+  const bool has_begun = is_paused();
+  if (!has_begun) start_ns_ = wants_times() ? NowNs() : 0;
   if (ABSL_PREDICT_FALSE(skip)) {
     timeline().MarkFailedAt(cursor().sequence());
   } else if (op.kind() == OpKind::kWait) {
     Inherit(op, cursor().sequence());
-  } else {
-    RunHere(op, worker);
+  } else if (!RunHere(op, worker)) {
+    return false;
   }
   if (op.kind() == OpKind::kWait) {
     OweReference(op.As<WaitOp>().record.held.TakeTimeline());
   }
-  FinishAndAdvance(op, !skip, start_ns, worker);
+  FinishAndAdvance(op, !skip || has_begun, start_ns_, worker);
+  return true;
 }
 
 // Entering client code costs more than an empty function does, so those that

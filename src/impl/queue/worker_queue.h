@@ -17,14 +17,16 @@ class WorkerQueue final : public Queue {
  private:
   void OnActivated() override { pool().Post(*this); }
   void Run(Worker& worker) override;
-  void RunAndFinish(Op& op, bool skip, Worker& worker);
+  // False if the operation has paused.
+  bool RunAndFinish(Op& op, bool skip, Worker& worker);
   uint32_t RunHostFunctions(Op& first, Worker& worker);
   void FinishAndAdvance(Op& op, bool ran, uint64_t start_ns, Worker& worker);
   Op* Next();
   bool AwaitMore(Worker& worker);
   void OweReference(Ref<Timeline> timeline);
 
-  uint32_t batch_ = 0;  // operations since the log was last empty
+  uint64_t start_ns_ = 0;  // of the operation at the cursor, if it is wanted
+  uint32_t batch_ = 0;     // operations since the log was last empty
   // The end of the batch that the worker is on, once it knows it to be long.
   uint64_t batch_end_ = 0;
   // References to a timeline that finished waits have left. They are dropped

@@ -33,7 +33,9 @@ class Section final : public RefCounted {
   absl::Status End(absl::Status outcome);
 
  private:
-  void Destroy() override { Reaper::Get().DoOrPost(teardown_); }
+  void Destroy() override {
+    stream_->queue().device().reaper().DoOrPost(teardown_);
+  }
   void EndAndDelete();
 
   const Ref<Stream> stream_;

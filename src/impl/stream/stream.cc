@@ -34,7 +34,7 @@ absl::StatusOr<QueueOptions> Prepare(StreamContext& context,
   return QueueOptions{
       .device = Ref<Device>::Share(&context.device()),
       .pool = context.pool(),
-      .client = context.client(),
+      .client = Ref<Client>::Share(&context.client()),
       .observer = context.observer(),
       .name = std::string(name),
       .priority = options.priority,
@@ -141,7 +141,7 @@ auto Stream::PollEnd(Poll poll) {
 }
 
 absl::Status Stream::Synchronize(const Deadline& deadline) {
-  SE_RETURN_IF_ERROR(CheckNotOwnTimeline(queue_->timeline(), origin_));
+  SE_RETURN_IF_ERROR(CheckNotOwnStream(queue_->timeline()));
   const auto wait = [&](Point point) {
     return impl::Synchronize(point, deadline);
   };

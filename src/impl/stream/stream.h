@@ -92,7 +92,7 @@ class Stream final : public RefCounted {
   absl::StatusOr<void*> Export();
 
  private:
-  void Destroy() override { Reaper::Get().DoOrPost(teardown_); }
+  void Destroy() override { queue_->device().reaper().DoOrPost(teardown_); }
   void UnlistAndDelete();
   SE_APART Point MarkNatively(Ref<Marker>* marker);
   template <typename Poll>
@@ -101,7 +101,6 @@ class Stream final : public RefCounted {
   const Ref<StreamContext> context_;
   const Ref<Queue> queue_;
   const std::unique_ptr<Loan> loan_;
-  const uint64_t origin_ = tail().sequence;
 
   SpinLock marker_lock_;
   Ref<Marker> last_marker_;

@@ -1,8 +1,10 @@
 // The part of Stream that submits command buffers.
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "impl/base/status.h"
+#include "impl/base/thread.h"
 #include "impl/stream/stream.h"
 #include "impl/sync/wait.h"
 
@@ -20,10 +22,17 @@ struct BindingsTail {
   size_t size = Op::Aligned(locations.size() * sizeof(Location));
 };
 
+// For a submission of several stretches, which would be too many copies of the
+// bindings in their tails.
+struct SharedBindings final : RefCounted {
+  Ref<CommandBuffer> commands;
+  std::vector<Location> locations;
+};
+
 absl::Status SubmitStretch(Queue::Batch& batch, OpRequest& request,
                            CommandBuffer& commands, Stretch& stretch,
                            const CommandBuffer::Bindings& bindings,
-                           bool observed) {
+                           SharedBindings* shared, bool observed) {
   request.held = &stretch.held();
   // Only the race detector needs all the ranges, and there may be many.
   for (const Touch& range :
@@ -33,8 +42,13 @@ absl::Status SubmitStretch(Queue::Batch& batch, OpRequest& request,
         {buffer.Slice(buffer.slice().offset + range.offset, range.size),
          range.access});
   }
-  return batch.Submit(request, stretch.MakeOp(commands, bindings.scalars),
-                      BindingsTail{bindings.locations});
+  if (shared == nullptr) {
+    return batch.Submit(request, stretch.MakeOp(commands, bindings.scalars),
+                        BindingsTail{bindings.locations});
+  }
+  CommandsOp op = stretch.MakeOp(*shared, bindings.scalars);
+  op.bindings = shared->locations;
+  return batch.Submit(request, std::move(op), Queue::NoTail{});
 }
 
 }  // namespace
@@ -54,29 +68,42 @@ absl::Status Stream::Submit(OpRequest& request, CommandBuffer& commands,
   // What runs on the host learns of foreign work only through a marker.
   if (!stretches.front().queueable()) queue_->EndOfWork();
   const bool observed = static_cast<bool>(context_->observer());
+  Ref<SharedBindings> shared;
+  if (stretches.size() > 1) {
+    shared = MakeRef<SharedBindings>();
+    shared->commands = Ref<CommandBuffer>::Share(&commands);
+    shared->locations.assign(bindings.locations.begin(),
+                             bindings.locations.end());
+  }
   bool is_begun = false;
   absl::Status status = CatchAll([&] {
     Queue::Batch batch(*queue_);
     for (size_t i = 0; i + 1 < stretches.size(); ++i) {
       OpRequest part;
       part.label = request.label;
-      // The request holds these too, so dropping them under the lock is safe.
-      for (const BufferAccess& use : request.accesses) {
-        const SE_DeviceMemoryBase& slice = use.buffer.slice();
+      // The first and the last stretch name the request's own uses. It holds
+      // them too, so dropping them under the lock is safe.
+      for (size_t j = 0; i == 0 && j < request.accesses.size(); ++j) {
+        const auto& [buffer, access] = request.accesses[j];
         part.accesses.push_back(
-            {use.buffer.Slice(slice.offset, slice.size), use.access});
+            {buffer.Slice(buffer.slice().offset, buffer.size()), access});
       }
       SE_RETURN_IF_ERROR(SubmitStretch(batch, part, commands, stretches[i],
-                                       bindings, observed));
+                                       bindings, shared.get(), observed));
       is_begun = true;
     }
     return SubmitStretch(batch, request, commands, stretches.back(), bindings,
-                         observed);
+                         shared.get(), observed);
   });
   if (!status.ok() && is_begun) {
     // What is enqueued may still use all that the destructor guards.
     IfMemoryAllows([&] { queue_->Abort(status); });
-    WaitUntilReached(tail(), Deadline(SE_WAIT_FOREVER)).IgnoreError();
+    const Point end = tail();
+    while (absl::IsResourceExhausted(
+               WaitUntilReached(end, Deadline(SE_WAIT_FOREVER))) &&
+           !end.timeline->interrupted()) {
+      SleepFor(kMillisecond);  // until there is a thread for it
+    }
   }
   return status;
 }

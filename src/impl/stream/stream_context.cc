@@ -10,10 +10,11 @@ namespace se::impl {
 StreamContext::StreamContext(Ref<Device> device, WorkerPool& pool,
                              Client& client, Ref<Observer> observer,
                              Ref<Allocator> allocator)
-    : Task(SE_PRIORITY_HIGH),
+    : ReapedObject(device.get()),
+      Task(SE_PRIORITY_HIGH),
       device_(std::move(device)),
       pool_(pool),
-      client_(client),
+      client_(Ref<Client>::Share(&client)),
       observer_(std::move(observer)),
       allocator_(std::move(allocator)) {
   // Not on the driver's pool, whose workers may all be stuck in the device.
@@ -58,7 +59,7 @@ void StreamContext::StrikeOffIfUnused(Listing& listing,
   }
   listing.retrying = Ref<StreamContext>::Share(this);
   lock.unlock();
-  listing.retry.PostAfter({&listing.end, 1},
+  listing.retry.PostAfter({&listing.end, 1}, device_->reaper(),
                           ChoreFor<&Listing::Retry>(&listing));
 }
 
@@ -99,7 +100,7 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
     ends.emplace_back(HeldPoint(queue.EndOfWork()), in_use);
   });
   for (const auto& [end, in_use] : ends) {
-    if (in_use) SE_RETURN_IF_ERROR(CheckNotOwnTimeline(*end.point().timeline));
+    if (in_use) SE_RETURN_IF_ERROR(CheckNotOwnStream(*end.point().timeline));
   }
   absl::Status outcome;
   for (const auto& [end, in_use] : ends) {
@@ -113,12 +114,14 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
   for (const Point& end : observed_ends) {
     if (end.Reached()) observer_->OnHostSync(end);
   }
-  SE_RETURN_IF_ERROR(Reaper::Get().Flush(deadline));
+  SE_RETURN_IF_ERROR(AwaitTeardown(*device_, deadline));
   outcome.Update(device_->LossStatus());
   return outcome;
 }
 
-void StreamContext::Run(Worker& /*worker*/) {
+void StreamContext::Run(Worker& worker) {
+  const auto may_stall =
+      worker.MayStall();  // in a driver that is not the pool's
   const auto self = Ref<StreamContext>::Adopt(this);
   ForEachQueue([](Queue& queue, bool in_use) {
     if (in_use) queue.FailAsLost();

@@ -16,7 +16,7 @@
 #include "impl/memory/allocator.h"
 #include "impl/op/observer.h"
 #include "impl/queue/queue.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 
 namespace se::impl {
 
@@ -29,7 +29,7 @@ class StreamContext final : public ReapedObject, private Task {
 
   Device& device() const { return *device_; }
   WorkerPool& pool() const { return pool_; }
-  Client& client() const { return client_; }
+  Client& client() const { return *client_; }
   const Ref<Observer>& observer() const { return observer_; }  // may be null
   // For temporary memory.
   Allocator& allocator() const { return *allocator_; }
@@ -65,7 +65,7 @@ class StreamContext final : public ReapedObject, private Task {
 
   const Ref<Device> device_;
   WorkerPool& pool_;
-  Client& client_;
+  const Ref<Client> client_;
   const Ref<Observer> observer_;
   Ref<Allocator> allocator_;
 

@@ -21,7 +21,7 @@ class Callback final : public WhenAll, public Recycled<Callback>, private Task {
            SE_CallbackFn function, void* user_data, Destructor&& destructor)
       : points_(points.begin(), points.end()),
         pool_(pool),
-        client_(client),
+        client_(Ref<Client>::Share(&client)),
         function_(function),
         user_data_(user_data),
         destructor_(std::move(destructor).Accept(client)) {}
@@ -38,11 +38,10 @@ class Callback final : public WhenAll, public Recycled<Callback>, private Task {
       if (point.timeline != nullptr)
         point.timeline->NoteHostSync(point.sequence);
     }
-    Point own = points_.size() == 1 ? PointAt(0) : Point{};
-    ++own.sequence;
+    const Point own = points_.size() == 1 ? PointAt(0) : Point{};
     const OwnWorkScope scope({own, /*holds_stream=*/false});
     const auto may_stall = worker.MayStall();
-    client_.Notify([this] { Call(TellFirstFailure(points_)); });
+    client_->Notify([this] { Call(TellFirstFailure(points_)); });
   }
 
   void Call(const absl::Status& status) {
@@ -64,7 +63,7 @@ class Callback final : public WhenAll, public Recycled<Callback>, private Task {
 
   const absl::InlinedVector<HeldPoint, 1> points_;
   WorkerPool& pool_;
-  Client& client_;
+  const Ref<Client> client_;
   const SE_CallbackFn function_;
   void* const user_data_;
   const Destructor destructor_;

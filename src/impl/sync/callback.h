@@ -6,7 +6,7 @@
 #include "absl/types/span.h"
 #include "impl/base/client.h"
 #include "impl/base/worker_pool.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "impl/sync/timeline.h"
 
 namespace se::impl {

@@ -26,10 +26,12 @@ class Event final : public RefCounted {
 
   // `imported` is the foreign event that this one was made from, if any.
   Event(Client& client, WorkerPool& pool, Ref<Marker> imported = nullptr)
-      : client_(client), pool_(pool), imported_(std::move(imported)) {}
+      : client_(Ref<Client>::Share(&client)),
+        pool_(pool),
+        imported_(std::move(imported)) {}
 
   // For its callbacks.
-  Client& client() const { return client_; }
+  Client& client() const { return *client_; }
   WorkerPool& pool() const { return pool_; }
 
   Record record() const {
@@ -49,7 +51,7 @@ class Event final : public RefCounted {
   }
 
  private:
-  Client& client_;
+  const Ref<Client> client_;
   WorkerPool& pool_;
   const Ref<Marker> imported_;
   mutable SpinLock lock_;

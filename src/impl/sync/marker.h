@@ -9,7 +9,7 @@
 #include "impl/base/recycled.h"
 #include "impl/base/ref.h"
 #include "impl/driver/device.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 
 namespace se::impl {
 
@@ -19,7 +19,9 @@ class Marker final : public ReapedObject, public Recycled<Marker> {
  public:
   // `device` is null unless the queue is native.
   Marker(Device* device, bool timed)
-      : device_(Ref<Device>::Share(device)), timed_(timed) {}
+      : ReapedObject(device),
+        device_(Ref<Device>::Share(device)),
+        timed_(timed) {}
   ~Marker() override {
     if (native() != nullptr) device_->ReleaseEvent(native());
   }
@@ -45,8 +47,6 @@ class Marker final : public ReapedObject, public Recycled<Marker> {
   }
 
  private:
-  void Destroy() override { device_ ? ReapedObject::Destroy() : Delete(); }
-
   const Ref<Device> device_;
   const bool timed_;
   std::atomic<SE_DriverEvent*> native_{nullptr};

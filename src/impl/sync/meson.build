@@ -1,7 +1,7 @@
 impl_sources += files(
   'callback.cc',
-  'reaper.cc',
   'reporter.cc',
+  'teardown.cc',
   'timeline.cc',
   'wait.cc',
   'waiters.cc',

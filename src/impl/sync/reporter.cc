@@ -9,7 +9,7 @@ void Reporter::Report(SE_Report report) {
   if (handler_ == nullptr) {
     std::fprintf(stderr, "se: %s: %s\n", report.key, report.message);
   } else {
-    client_.Notify([&] { handler_(user_data_, &report); });
+    client_->Notify([&] { handler_(user_data_, &report); });
   }
 }
 

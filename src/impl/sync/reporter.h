@@ -3,7 +3,7 @@
 
 #include "impl/base/client.h"
 #include "impl/base/ref.h"
-#include "impl/sync/reaper.h"
+#include "impl/sync/teardown.h"
 #include "se_c_api.h"
 
 namespace se::impl {
@@ -13,18 +13,20 @@ namespace se::impl {
 class Reporter : public RefCounted {
  public:
   Reporter(Client& client, SE_ReportFn handler, void* user_data)
-      : client_(client), handler_(handler), user_data_(user_data) {}
+      : client_(Ref<Client>::Share(&client)),
+        handler_(handler),
+        user_data_(user_data) {}
 
   // Keeps the destructor of the handler's data for as long as this lives.
   void Own(Destructor destructor) {
-    destructor_ = std::move(destructor).Accept(client_);
+    destructor_ = std::move(destructor).Accept(*client_);
   }
 
   // Fills in struct_size. Hold no lock.
   void Report(SE_Report report);
 
  private:
-  Client& client_;
+  const Ref<Client> client_;
   const SE_ReportFn handler_;
   void* const user_data_;
   Destructor destructor_;

@@ -7,6 +7,7 @@
 
 #include "impl/base/process.h"
 #include "impl/base/status.h"
+#include "impl/driver/device.h"
 
 namespace se::impl {
 
@@ -22,6 +23,14 @@ bool Point::Poll() const {
     if (const auto source = timeline->BusySource()) source->Poll(sequence);
   }
   return Reached();
+}
+
+void Point::PollFor(const Device& device) const {
+  if (Reached() || !timeline->polled()) return;
+  if (const auto source = timeline->BusySource()) {
+    source->device().HasDriverOf(device) ? source->Poll(sequence)
+                                         : source->Watch(sequence);
+  }
 }
 
 Ref<Timeline> Timeline::Create(Source* source, bool polled) {

@@ -11,10 +11,12 @@
 #include "impl/base/hints.h"
 #include "impl/base/ref.h"
 #include "impl/base/spin.h"
+#include "impl/base/worker_pool.h"
 #include "impl/sync/waiters.h"
 
 namespace se::impl {
 
+class Device;
 class Timeline;
 
 // "When operation `sequence` of `timeline` has finished or been skipped".
@@ -29,9 +31,12 @@ struct Point {
   // As far as is known; two loads. On a native queue the knowledge moves only
   // when somebody polls, waits or has added a Waiter.
   bool Reached() const;
-  // Asks the device, if there is one to ask. Never blocks, but may call the
-  // driver and fire waiters, so hold no lock.
+  // Asks the device, if there is one to ask. Never waits for work, but may call
+  // the driver and fire waiters, so hold no lock.
   bool Poll() const;
+  // The same on behalf of `device`, which another driver must not hold up by
+  // being busy. That one's poller does the asking.
+  void PollFor(const Device& device) const;
 };
 
 // The first of the observer interfaces; each later layer extends it.
@@ -55,6 +60,9 @@ class Timeline final : public RefCounted {
     virtual std::string DescribeOldest() = 0;
     // The point of a wait that holds `sequence` back, if there is one.
     virtual Point Awaited(uint64_t sequence) = 0;
+    // If the queue waits for a worker, and none can be started.
+    virtual Shortage ShortageOfThreads() = 0;
+    virtual Device& device() const = 0;
   };
 
   // `polled`: progress shows only through Source::Poll and Source::Watch.

@@ -1,12 +1,14 @@
 #include "impl/sync/wait.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/status.h"
 #include "impl/base/text.h"
 #include "impl/base/thread.h"
+#include "impl/base/worker_pool.h"
 
 namespace se::impl {
 namespace {
@@ -50,42 +52,100 @@ absl::Status OwnWorkError() {
       "that waits for it; enqueue the rest as a later operation instead");
 }
 
-// Follows the chain of waits from `point` to see if it ends at the caller.
-bool DependsOn(Point point, const OwnWork& own) {
+// Follows the chain of waits from `point` to the work that holds it up, or to
+// the calling host function's stream.
+Point EndOfChain(Point point, const OwnWork& own) {
   constexpr int kLongestChain = 100'000;  // ends a cycle among others
   for (int i = 0; i < kLongestChain && !point.Reached(); ++i) {
-    if (point.timeline == own.point.timeline) {
-      return point.sequence >= own.point.sequence;
-    }
-    point = point.timeline->BlockerOf(point.sequence);
+    if (own.holds_stream && point.timeline == own.point.timeline) break;
+    const Point blocker = point.timeline->BlockerOf(point.sequence);
+    if (blocker.timeline == nullptr) break;
+    point = blocker;
   }
-  return false;
+  return point;
 }
 
-// The part of a wait that follows the spin. `sleep` takes the longest time for
-// which it may sleep.
-template <typename Sleep>
-absl::Status SleepUntilReached(Point point, const Deadline& deadline,
-                               Sleep sleep) {
-  // The chain may form only after this wait has begun.
+absl::Status Expired(const Deadline& deadline, absl::string_view left,
+                     const absl::Status& shortage) {
+  return WithDetails(
+      absl::DeadlineExceededError(absl::StrCat(
+          "not ready after ", FormatNanoseconds(deadline.timeout_ns()),
+          left.empty() ? "" : "; ", left, shortage.ok() ? "" : "; ",
+          shortage.message())),
+      {.flags = SE_ERROR_WAIT_EXPIRED});
+}
+
+// What a wait is for.
+struct Goal {
+  absl::FunctionRef<bool()> done;
+  absl::FunctionRef<std::string()> describe;
+  Point point;        // the work that it depends on, if any
+  bool is_announced;  // the point's timeline wakes the waiter when it is done
+};
+
+// The part of a wait that follows the spin.
+absl::Status SleepUntil(const Goal& goal, const Deadline& deadline) {
+  // Nobody announces that a chain has formed, or that threads have run out.
   constexpr uint64_t kChainCheckNs = 10 * kMillisecond;
+  constexpr uint64_t kShortageCheckNs = 500 * kMillisecond;
+  // Host functions that block for less give their threads back in time.
+  constexpr uint64_t kLastingShortageNs = kSecond;
+  // Naps in proportion to the wait so far bound the lateness to about 2%.
+  constexpr uint64_t kNapsPerWait = 64;
+
+  Timeline* const timeline = goal.point.timeline;
   const OwnWork& own = CurrentOwnWork();
-  if (own.holds_stream) own.point.timeline->set_blocked_on(point);
+  if (own.holds_stream) own.point.timeline->set_blocked_on(goal.point);
   const absl::Cleanup unblock = [&own] {
     if (own.holds_stream) own.point.timeline->set_blocked_on({});
   };
-  while (!point.Poll()) {
-    if (point.timeline->interrupted()) {
-      SE_RETURN_IF_ERROR(point.timeline->Tell(point.timeline->status()));
+  std::optional<Sleeper> sleeper;
+  if (goal.is_announced) sleeper.emplace(goal.point);
+  const uint64_t start_ns = sleeper ? 0 : NowNs();
+
+  while (!goal.done()) {
+    if (timeline != nullptr && timeline->interrupted()) {
+      SE_RETURN_IF_ERROR(timeline->Tell(timeline->status()));
     }
-    if (own.holds_stream && DependsOn(point, own)) {
-      return OwnWorkError();
+    Shortage shortage;
+    if (own.holds_stream || WorkerPool::AnyIsShort()) {
+      const Point end = EndOfChain(goal.point, own);
+      if (!end.Reached()) {
+        if (own.holds_stream && end.timeline == own.point.timeline) {
+          return OwnWorkError();
+        }
+        if (const auto queue = end.timeline->BusySource()) {
+          shortage = queue->ShortageOfThreads();
+        }
+      }
+    }
+    if (shortage.duration_ns >= kLastingShortageNs) {
+      return Prefix(goal.describe(), shortage.status);
     }
     const uint64_t left = deadline.RemainingNs();
-    if (left == 0) return WaitExpired(point, deadline);
-    sleep(own.holds_stream ? std::min(left, kChainCheckNs) : left);
+    if (left == 0) return Expired(deadline, goal.describe(), shortage.status);
+    if (sleeper) {
+      sleeper->Sleep(
+          std::min(left, own.holds_stream ? kChainCheckNs : kShortageCheckNs));
+    } else {
+      SleepFor(std::min(
+          {left, (NowNs() - start_ns) / kNapsPerWait + 1, kMillisecond}));
+    }
   }
   return absl::OkStatus();
+}
+
+// `glance` is as `goal.done`, for the spin. Each has a SpinRecord of its own.
+template <typename Glance>
+absl::Status Wait(Glance glance, const Goal& goal, const Deadline& deadline) {
+  return SpinUntil(glance, deadline.timeout_ns()) ? absl::OkStatus()
+                                                  : SleepUntil(goal, deadline);
+}
+
+std::string DescribeOldest(Point point) {
+  const std::string unfinished = DescribeUnfinished(point);
+  return unfinished.empty() ? ""
+                            : "the oldest unfinished work is " + unfinished;
 }
 
 }  // namespace
@@ -93,21 +153,24 @@ absl::Status SleepUntilReached(Point point, const Deadline& deadline,
 absl::Status WaitUntilReached(Point point, const Deadline& deadline) {
   if (point.timeline == nullptr) return absl::OkStatus();
   point.timeline->set_awaited(point.sequence);
-  if (!point.timeline->polled()) {
-    if (SpinUntil([point] { return point.Reached(); }, deadline.timeout_ns())) {
-      return absl::OkStatus();
-    }
-    Sleeper sleeper(point);
-    return SleepUntilReached(point, deadline,
-                             [&](uint64_t limit) { sleeper.Sleep(limit); });
-  }
-  if (SpinUntil([point] { return point.Poll(); }, deadline.timeout_ns())) {
-    return absl::OkStatus();
-  }
-  // Naps in proportion to the wait so far bound the lateness to about 2%.
-  return SleepUntilReached(point, deadline, [start = NowNs()](uint64_t limit) {
-    SleepFor(std::min({limit, (NowNs() - start) / 64 + 1, kMillisecond}));
-  });
+  const auto poll = [point] { return point.Poll(); };
+  const auto describe = [point] { return DescribeOldest(point); };
+  const Goal goal{poll, describe, point, !point.timeline->polled()};
+  return goal.is_announced
+             ? Wait([point] { return point.Reached(); }, goal, deadline)
+             : Wait(poll, goal, deadline);
+}
+
+absl::Status WaitUntil(absl::FunctionRef<bool()> done, Point point,
+                       const Deadline& deadline) {
+  return Wait([done] { return done(); },
+              {done, [point] { return DescribeOldest(point); }, point, false},
+              deadline);
+}
+
+absl::Status WaitUntil(absl::FunctionRef<bool()> done, const Deadline& deadline,
+                       absl::FunctionRef<std::string()> describe) {
+  return Wait([done] { return done(); }, {done, describe, {}, false}, deadline);
 }
 
 absl::Status Synchronize(Point point, const Deadline& deadline) {
@@ -144,20 +207,16 @@ std::string DescribeUnfinished(Point point) {
   return text;
 }
 
-absl::Status WaitExpired(Point point, const Deadline& deadline) {
-  const std::string unfinished = DescribeUnfinished(point);
-  return WithDetails(
-      absl::DeadlineExceededError(absl::StrCat(
-          "not ready after ", FormatNanoseconds(deadline.timeout_ns()),
-          unfinished.empty() ? "" : "; the oldest unfinished work is ",
-          unfinished)),
-      {.flags = SE_ERROR_WAIT_EXPIRED});
+bool HasExpired(const absl::Status& status) {
+  return (DetailsOf(status).flags & SE_ERROR_WAIT_EXPIRED) != 0;
 }
 
-absl::Status CheckNotOwnTimeline(const Timeline& timeline, uint64_t origin) {
+absl::Status CheckNotOwnStream(const Timeline& timeline) {
+  // A callback for work up to the origin belongs to an earlier loan.
   const OwnWork& own = CurrentOwnWork();
-  const bool is_own = own.point.timeline == &timeline &&
-                      (own.holds_stream || own.point.sequence > origin + 1);
+  const bool is_own =
+      own.point.timeline == &timeline &&
+      (own.holds_stream || own.point.sequence > timeline.origin());
   return is_own ? OwnWorkError() : absl::OkStatus();
 }
 

@@ -1,0 +1,106 @@
+#include "impl/base/reaper.h"
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "impl/base/process.h"
+#include "impl/base/status.h"
+#include "impl/base/thread.h"
+
+namespace se::impl {
+namespace {
+
+struct ReaperThread {
+  bool is_this;
+};
+
+}  // namespace
+
+Reaper& Reaper::OfDriver(absl::string_view name) {
+  struct Reapers {
+    std::mutex mutex;
+    std::map<std::string, Reaper> by_driver;
+  };
+  auto& reapers = PerProcess<Reapers>();
+  const std::lock_guard lock(reapers.mutex);
+  return reapers.by_driver[std::string(name)];
+}
+
+bool Reaper::IsThisThread() { return UntilFork<ReaperThread>().is_this; }
+
+absl::Status Reaper::Start() {
+  CurrentSpinPolicy();  // may allocate, which must not fail in a chore
+  const std::lock_guard lock(start_mutex_);
+  return started_ ? absl::OkStatus() : StartOwnThread();
+}
+
+absl::Status Reaper::StartOwnThread() {
+  started_ = false;
+  SE_RETURN_IF_ERROR(StartThread("se-reaper", [this] { Run(); }));
+  started_ = true;
+  return absl::OkStatus();
+}
+
+void Reaper::Post(Chore& chore) {
+  {
+    const std::lock_guard lock(lock_);
+    chore.next = nullptr;
+    (first_ == nullptr ? first_ : last_->next) = &chore;
+    last_ = &chore;
+    ++posted_.last;
+    if (IsThisThread()) posted_.last_follow_up = posted_.last;
+    if (!std::exchange(parked_, false)) return;
+  }
+  Hurry();
+}
+
+void Reaper::DoOrPost(Chore& chore) {
+  if (!IfMemoryAllows([&chore] { chore.function(chore.data); })) Post(chore);
+}
+
+Reaper::Numbers Reaper::Posted() {
+  const std::lock_guard lock(lock_);
+  return posted_;
+}
+
+void Reaper::Hurry() {
+  ++bell_;
+  Unpark(&bell_);
+}
+
+void Reaper::Run() {
+  // While chores keep coming it naps unannounced, so that posting one costs no
+  // system call.
+  constexpr uint64_t kNapNs = 200 * kMicrosecond;
+  UntilFork<ReaperThread>().is_this = true;
+  try {
+    for (;;) {
+      const uint32_t bell = bell_;
+      RunBatch();  // what an ended thread left
+      bool idle = false;
+      {
+        const std::lock_guard lock(lock_);
+        batch_ = std::exchange(first_, nullptr);
+        idle = parked_ = batch_ == nullptr;
+      }
+      RunBatch();
+      Park(bell_, bell, idle ? SE_WAIT_FOREVER : kNapNs);
+    }
+  } catch (...) {
+    // Client code has ended the thread: another takes over.
+    ++done_count_;
+    const std::lock_guard lock(start_mutex_);
+    StartOwnThread().IgnoreError();
+    throw;
+  }
+}
+
+void Reaper::RunBatch() {
+  while (batch_ != nullptr) {
+    DoOrPost(*std::exchange(batch_, batch_->next));
+    ++done_count_;
+  }
+}
+
+}  // namespace se::impl

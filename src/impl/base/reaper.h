@@ -1,0 +1,81 @@
+// The threads that tear things down, so that releasing never waits and no
+// driver free or client destructor runs under a lock.
+#ifndef SE_IMPL_BASE_REAPER_H_
+#define SE_IMPL_BASE_REAPER_H_
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "impl/base/hints.h"
+#include "impl/base/spin.h"
+
+namespace se::impl {
+
+// A job for a reaper. Its owner keeps it alive, so that posting cannot fail.
+// If the function runs out of memory it is called again later, so it must then
+// have left the chore in place.
+struct Chore {
+  void (*function)(void* data) = nullptr;
+  void* data = nullptr;
+  Chore* next = nullptr;  // the reaper's
+};
+
+// A chore that calls a method of `object`.
+template <auto kMethod, typename T>
+Chore ChoreFor(T* object) {
+  return {[](void* data) { (static_cast<T*>(data)->*kMethod)(); }, object};
+}
+
+// Each driver has one, and clients' destructors have another, so that a driver
+// that is busy holds up only its own teardown. They are never destroyed.
+class Reaper {
+ public:
+  static Reaper& OfDestructors() { return PerProcess<Reaper>(); }
+  static Reaper& OfDriver(absl::string_view name);
+  // Whether the calling thread is a reaper's.
+  static bool IsThisThread();
+
+  // Opening an executor calls this, so that posting cannot lack a thread.
+  absl::Status Start();
+
+  // Chores run one at a time, in the order of posting, and may be posted under
+  // any lock. One may be posted again as soon as its function has begun.
+  SE_APART void Post(Chore& chore);
+  // Does the chore on this thread, or posts it if that runs out of memory.
+  void DoOrPost(Chore& chore);
+
+  // Chores are numbered from 1, as they are posted.
+  struct Numbers {
+    uint64_t last;
+    uint64_t last_follow_up;  // one that a chore posted, of any reaper
+  };
+  Numbers Posted();
+  uint64_t done_count() const { return done_count_; }
+  // Ends the nap that it takes between chores.
+  void Hurry();
+
+ private:
+  absl::Status StartOwnThread();
+  void Run();
+  void RunBatch();
+
+  std::mutex start_mutex_;
+  bool started_ = false;
+
+  SpinLock lock_;
+  Chore* first_ = nullptr;
+  Chore* last_ = nullptr;
+  Numbers posted_{};
+  bool parked_ = false;
+
+  Chore* batch_ = nullptr;  // the thread's own
+  std::atomic<uint64_t> done_count_{0};
+  std::atomic<uint32_t> bell_{0};
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_BASE_REAPER_H_
