@@ -43,6 +43,8 @@
  * a host function or completion callback, a wait for the caller's own stream
  * gives FAILED_PRECONDITION; in a host function, so does one for work that
  * waits for it. A pooled stream that has been lent again is another stream.
+ * Work that could get no thread for a second, as host functions hold all that
+ * the system allows, ends a wait with RESOURCE_EXHAUSTED; it runs when it can.
  *
  * Structs that open with struct_size grow at the end in later versions. Zero
  * one, input or output, set struct_size to its sizeof, then set what you need:
@@ -727,9 +729,10 @@ typedef struct SE_ExecutorApiFn {
                                      uint64_t* total_bytes);
 
   /* Waits for the work enqueued so far on all the executor's streams, released
-   * ones too, and for the destructors and teardown that are then due. Gives the
-   * failure of the oldest failed stream that is still held or has work left,
-   * or the loss of the device. */
+   * ones too, and for the destructors and the driver's teardown that are then
+   * due. It gives another driver 100 ms for its teardown, if that has no
+   * executor left. Gives the failure of the oldest failed stream that is still
+   * held or has work left, or the loss of the device. */
   SE_Status* (*Executor_SynchronizeAll)(SE_Executor* executor,
                                         uint64_t timeout_ns);
 
@@ -804,8 +807,10 @@ typedef struct SE_ExecutorApiFn {
   SE_Status* (*Memory_Describe)(const SE_DeviceMemoryBase* memory,
                                 SE_MemoryInfo* info);
   /* Waits for the work enqueued so far that names the buffer, any part of it.
-   * Gives the failure of the stream that used it last, if that is still held,
-   * and may give that of an earlier one. */
+   * If it was allocated with a stream, that stream's earlier work on the same
+   * memory counts too. Gives the failure of the stream that used it last, if
+   * that is still held, and may give that of an earlier one. To read the
+   * buffer, see Memory_SynchronizeContents. */
   SE_Status* (*Memory_Synchronize)(const SE_DeviceMemoryBase* memory,
                                    uint64_t timeout_ns);
   SE_Status* (*Memory_SetLabel)(const SE_DeviceMemoryBase* memory,
@@ -837,8 +842,8 @@ typedef struct SE_ExecutorApiFn {
   /* Waits for all work so far, and gives its failure if it has one. */
   SE_Status* (*Stream_Synchronize)(SE_Stream* stream, uint64_t timeout_ns);
   /* Fails the stream with a code other than SE_OK, unless it has failed
-   * already. Work that has reached the device may still run. message may be
-   * NULL. */
+   * already. Work that has reached the device may still run; a launch on the
+   * host ends after the workgroups in progress. message may be NULL. */
   SE_Status* (*Stream_Abort)(SE_Stream* stream, SE_Code code,
                              const char* message);
 

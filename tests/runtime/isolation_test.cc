@@ -39,6 +39,7 @@ class BusyDriverTest : public ApiTest,
 
   void Occupy() {
     is_held = true;
+    has_entered = false;
     writer_ = std::thread([this, memory = Allocate(busy, 1)] {
       SE_EXPECT_OK(api.Executor_CopyFromHost(busy, &memory, "x", 1));
     });
@@ -124,6 +125,13 @@ TEST_P(BusyDriverTest, HoldsUpNothingOnAnotherDevice) {
   Relieve();
   SE_EXPECT_OK(api.Executor_SynchronizeAll(copier, kPatience));
   SE_EXPECT_OK(api.Executor_SynchronizeAll(busy, kPatience));
+  EXPECT_EQ(driver->calls(mock::Call::kDeallocate), 1);
+
+  // Nor once all its executors are gone.
+  Occupy();
+  SE_EXPECT_OK(api.Memory_Free(&source));
+  SE_EXPECT_OK(api.Handle_Release(busy));
+  SE_EXPECT_OK(api.Executor_SynchronizeAll(host, kPatience));
   EXPECT_EQ(driver->calls(mock::Call::kDeallocate), 1);
 }
 

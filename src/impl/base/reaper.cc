@@ -15,16 +15,31 @@ struct ReaperThread {
   bool is_this;
 };
 
+struct Reapers {
+  std::mutex mutex;
+  std::map<std::string, Reaper> by_driver;
+};
+
 }  // namespace
 
 Reaper& Reaper::OfDriver(absl::string_view name) {
-  struct Reapers {
-    std::mutex mutex;
-    std::map<std::string, Reaper> by_driver;
-  };
   auto& reapers = PerProcess<Reapers>();
   const std::lock_guard lock(reapers.mutex);
   return reapers.by_driver[std::string(name)];
+}
+
+std::vector<Reaper*> Reaper::Unattended() {
+  std::vector<Reaper*> found;
+  auto& reapers = PerProcess<Reapers>();
+  const std::lock_guard lock(reapers.mutex);
+  for (auto& [name, reaper] : reapers.by_driver) {
+    const uint64_t done = reaper.done_count();
+    if (reaper.executors_ == 0 && done != reaper.given_up_at_ &&
+        done != reaper.Posted().last) {
+      found.push_back(&reaper);
+    }
+  }
+  return found;
 }
 
 bool Reaper::IsThisThread() { return UntilFork<ReaperThread>().is_this; }

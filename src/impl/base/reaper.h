@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -35,11 +36,18 @@ class Reaper {
  public:
   static Reaper& OfDestructors() { return PerProcess<Reaper>(); }
   static Reaper& OfDriver(absl::string_view name);
+  // Those of drivers that have no executor left, through which to wait for
+  // them. One that has not moved since GiveUp is left out.
+  static std::vector<Reaper*> Unattended();
   // Whether the calling thread is a reaper's.
   static bool IsThisThread();
 
   // Opening an executor calls this, so that posting cannot lack a thread.
   absl::Status Start();
+
+  void AddExecutor() { ++executors_; }
+  void DropExecutor() { --executors_; }
+  void GiveUp() { given_up_at_ = done_count(); }
 
   // Chores run one at a time, in the order of posting, and may be posted under
   // any lock. One may be posted again as soon as its function has begun.
@@ -64,6 +72,9 @@ class Reaper {
 
   std::mutex start_mutex_;
   bool started_ = false;
+
+  std::atomic<uint64_t> executors_{0};
+  std::atomic<uint64_t> given_up_at_{UINT64_MAX};
 
   SpinLock lock_;
   Chore* first_ = nullptr;

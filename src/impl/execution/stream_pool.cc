@@ -57,10 +57,10 @@ void PoolLoan::AbortUnlessReached(Point end, const absl::Status& status) {
 }
 
 void PoolLoan::Return() {
-  Ref<Timeline> timeline;
+  Timeline* timeline = nullptr;  // the loan keeps it until its end is reached
   {
     const std::lock_guard lock(mutex_);
-    timeline = Ref<Timeline>::Share(&queue_->timeline());
+    timeline = &queue_->timeline();
     end_ = timeline->tail();
     pool_->NoteReturned(*this);
     returned_ = true;

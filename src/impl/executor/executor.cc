@@ -117,13 +117,16 @@ Executor::Executor(MemoryContext memory, Ref<StreamContext> streams,
     : ReapedObject(memory.device.get()),
       memory_(std::move(memory)),
       streams_(std::move(streams)),
-      pinned_allocator_(std::move(pinned_allocator)) {}
+      pinned_allocator_(std::move(pinned_allocator)) {
+  device().reaper().AddExecutor();
+}
 
 // Closing an allocator calls no driver, but lists its leaks. That is not left
 // to the reaper, as the program may end right after this release.
 void Executor::Destroy() {
   streams_ = nullptr;
   pinned_allocator_ = nullptr;
+  device().reaper().DropExecutor();
   ReapedObject::Destroy();
 }
 

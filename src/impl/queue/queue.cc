@@ -24,7 +24,7 @@ struct StreamIds {
 Queue::Queue(QueueOptions options, bool polled)
     : Task(options.priority),
       options_(std::move(options)),
-      timeline_(Timeline::Create(this, polled)),
+      strong_timeline_(Timeline::Create(this, polled)),
       log_(*timeline_),
       cursor_(log_.Begin()) {
   identity_.id = ++AcrossForks<StreamIds>().last;
@@ -56,7 +56,7 @@ absl::Status Queue::WaitForRoom() {
   for (;;) {
     room_until_ = timeline_->completed() + bound;
     if (timeline_->submitted() < room_until_) return absl::OkStatus();
-    const Point room{timeline_.get(), timeline_->submitted() + 1 - bound};
+    const Point room{timeline_, timeline_->submitted() + 1 - bound};
     lock_.unlock();
     const absl::Cleanup relock = [this] { lock_.lock(); };
     const absl::Status status = WaitUntilReached(room, deadline);
@@ -128,6 +128,12 @@ void Queue::Abort(const absl::Status& status) {
     request.label = "abort";
     Submit(request, MarkerOp{}, nullptr, Bound::kIgnore).IgnoreError();
   }
+}
+
+Ref<Timeline> Queue::Dismiss() {
+  // A loss may fail a queue that a pool is about to lend.
+  if (!timeline_->failed() || device().lost()) return nullptr;
+  return std::move(strong_timeline_);
 }
 
 Point Queue::MarkForeignWork() {
@@ -251,7 +257,7 @@ void Queue::Abandon() {
 
 inline absl::Status Queue::CallHost(const HostFunctionOp& call, Client& client,
                                     Worker& worker) {
-  const OwnWorkScope own({{timeline_.get(), cursor_.sequence()}, true});
+  const OwnWorkScope own({{timeline_, cursor_.sequence()}, true});
   const auto may_stall = worker.MayStall();
   return client.Run([&call] {
     ErrorBuffer<> error;
@@ -311,7 +317,7 @@ absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
     if (ABSL_PREDICT_FALSE(shown)) {
       IgnoreFailure([&] {
         observer()->OnCommand({identity_,
-                               {timeline_.get(), cursor_.sequence()},
+                               {timeline_, cursor_.sequence()},
                                command.kind(),
                                command.label,
                                command.kernel_name(),

@@ -94,6 +94,11 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   // The same for a lost device; it also wakes the threads that wait for it.
   void FailAsLost();
 
+  // Nobody holds it, and it has drained. If it has failed it will never be used
+  // again, so it no longer counts among those who could give the failure,
+  // though a worker may keep it a moment longer. Gives the reference to drop.
+  Ref<Timeline> Dismiss();
+
   // Whether a client may put work into the native queue at any time.
   bool has_foreign_work() const {
     return has_foreign_work_.load(std::memory_order_relaxed);
@@ -225,7 +230,9 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   QueueOptions options_;
   bool wants_times_ = false;
   std::atomic<bool> has_foreign_work_{false};
-  const Ref<Timeline> timeline_;
+  Ref<Timeline> strong_timeline_;  // until Dismiss
+  Timeline* const timeline_ = strong_timeline_.get();
+  const WeakPoint keeps_timeline_{{timeline_, 0}};
   StreamIdentity identity_;
   Chore teardown_ = ChoreFor<&Queue::Delete>(this);
 
@@ -256,7 +263,7 @@ absl::Status Queue::Submit(Request& request, Payload payload, Point* point,
   if (ABSL_PREDICT_FALSE(IsAtBound()) && bound == Bound::kObey) {
     SE_RETURN_IF_ERROR(WaitForRoom());
   }
-  const Point at{timeline_.get(), timeline_->submitted() + 1};
+  const Point at{timeline_, timeline_->submitted() + 1};
   Observer* const watcher = observer();
   const bool appended = Append(request, std::move(payload), tail);
   lock.release();
@@ -287,7 +294,7 @@ bool Queue::Append(Request& request, Payload payload, const Tail& tail) {
     size = Op::SizeFor<Payload>(
         tail.size, static_cast<bool>(request.destructor), request.label.size());
   }
-  const Point at{timeline_.get(), timeline_->submitted() + 1};
+  const Point at{timeline_, timeline_->submitted() + 1};
   const bool observed = observer() != nullptr;
   Op& op = log_.Reserve(size);
   if constexpr (kBare) {

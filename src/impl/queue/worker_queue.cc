@@ -149,6 +149,9 @@ bool WorkerQueue::AwaitMore(Worker& worker) {
 }
 
 void WorkerQueue::OweReference(Ref<Timeline> timeline) {
+  // A failure may be printed when the last reference goes, which should be
+  // soon.
+  if (timeline && ABSL_PREDICT_FALSE(timeline->failed())) timeline = nullptr;
   if (owed_ != nullptr && owed_ != timeline.get()) {
     owed_->DropRef(std::exchange(owed_count_, 0));
   }

@@ -54,6 +54,7 @@ void StreamContext::StrikeOffIfUnused(Listing& listing,
   }
   listing.end = listing.queue->timeline().tail();
   if (listing.end.Reached()) {
+    const Ref<Timeline> dismissed = listing.queue->Dismiss();  // after the lock
     queues_.erase(listing.queue->identity().id);
     return lock.unlock();
   }
@@ -114,6 +115,7 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
   for (const Point& end : observed_ends) {
     if (end.Reached()) observer_->OnHostSync(end);
   }
+  ends.clear();
   SE_RETURN_IF_ERROR(AwaitTeardown(*device_, deadline));
   outcome.Update(device_->LossStatus());
   return outcome;

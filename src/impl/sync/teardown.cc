@@ -1,5 +1,6 @@
 #include "impl/sync/teardown.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -8,13 +9,13 @@
 
 namespace se::impl {
 
-absl::Status AwaitTeardown(const Device& device, const Deadline& deadline) {
-  if (Reaper::IsThisThread()) return absl::OkStatus();
+namespace {
+
+absl::Status AwaitChores(Reaper& of_driver, const Deadline& deadline) {
   // Teardown cascades a few levels deep; the bound keeps other threads' steady
   // releases from holding this up for ever.
   constexpr int kDeepestCascade = 16;
-  const std::array<Reaper*, 2> reapers = {&device.reaper(),
-                                          &Reaper::OfDestructors()};
+  const std::array<Reaper*, 2> reapers = {&of_driver, &Reaper::OfDestructors()};
   std::array<uint64_t, 2> awaited = {};
   bool has_grown = true;
   for (int round = 0; round < kDeepestCascade && has_grown; ++round) {
@@ -35,6 +36,23 @@ absl::Status AwaitTeardown(const Device& device, const Deadline& deadline) {
     }
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status AwaitTeardown(const Device& device, const Deadline& deadline) {
+  if (Reaper::IsThisThread()) return absl::OkStatus();
+  // Ample for closing a device, and all that a busy one can cost the others.
+  constexpr uint64_t kPatienceWithOthersNs = 100 * kMillisecond;
+  for (Reaper* other : Reaper::Unattended()) {
+    const uint64_t patience_ns =
+        std::min(deadline.RemainingNs(), kPatienceWithOthersNs);
+    if (!AwaitChores(*other, Deadline(patience_ns)).ok() &&
+        patience_ns == kPatienceWithOthersNs) {
+      other->GiveUp();
+    }
+  }
+  return AwaitChores(device.reaper(), deadline);
 }
 
 Destructor::Call* Destructor::NewCall(SE_DestructorFn function, void* data) {

@@ -20,7 +20,8 @@
 namespace se::impl {
 
 // Waits for the destructors, and the chores of the device's driver, that are
-// posted by now, and for those that they post. A reaper does not wait.
+// posted by now, and for those that they post. It waits a little for drivers
+// without an executor too. A reaper does not wait.
 absl::Status AwaitTeardown(const Device& device, const Deadline& deadline);
 
 // Posts a chore once some points are reached.

@@ -87,6 +87,7 @@ CASE(failure, order_only,
   gate.Open();
   Synchronize(waiter);
   ExpectBytes(Read(buffer), Repeated(64, 1), "the waiter's fill");
+  ExpectCulprit(GIVES(SE_DATA_LOSS, Stream_Status(source)));
 }
 
 CASE(failure, skips_waits, "A failed stream skips its waits too.") {
