@@ -93,7 +93,8 @@ class Observer : public MemoryObserver {
   // Follows OnSubmit, under the same lock, with what a command buffer holds.
   virtual void OnHeldAccesses(const OpView& /*op*/,
                               absl::Span<const BufferAccess> /*accesses*/) {}
-  // Follows OnSubmit on the same thread, outside all locks.
+  // Follows every OnSubmit, on the same thread and in the same call, once the
+  // stream's lock is dropped; one may stand for several.
   virtual void AfterSubmit() {}
   // In the stream's order, and before the operation's point is reached. Must
   // not run client code.

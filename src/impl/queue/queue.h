@@ -268,11 +268,8 @@ absl::Status Queue::Submit(Request& request, Payload payload, Point* point,
   const bool appended = Append(request, std::move(payload), tail);
   lock.release();
   UnlockAndActivate();
+  if (ABSL_PREDICT_FALSE(watcher != nullptr)) TellSubmitted(*watcher);
   if (ABSL_PREDICT_FALSE(!appended)) return OutOfHostMemory();
-  if (!std::is_same_v<Request, BareRequest> &&
-      ABSL_PREDICT_FALSE(watcher != nullptr)) {
-    TellSubmitted(*watcher);
-  }
   if (point != nullptr) *point = at;
   return absl::OkStatus();
 }
