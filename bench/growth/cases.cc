@@ -1,5 +1,6 @@
 #include "growth/cases.h"
 
+#include <cmath>
 #include <memory>
 #include <random>
 #include <string>
@@ -78,16 +79,39 @@ void FannedInAndOut(Scene& s) {
   Repeat(s, [&](size_t i) { s.Read(readers[i], Word(x, i)); });
 }
 
-// Each stream waits for two of the sixteen before it, and reads their results.
-void Mesh(Scene& s) {
+// Two rounds, in each of which every stream reads what all have written.
+void AllToAll(Scene& s) {
   const Memory x = s.Keep(s.Allocate(4 * s.n));
   const Streams streams = Fan(s, s.gate);
-  std::minstd_rand random(s.n);
+  for (int step = 0; step < 4; ++step) {
+    for (const size_t i : s.Indices()) {
+      step % 2 == 0 ? s.Write(streams[i], Word(x, i)) : s.Read(streams[i], x);
+    }
+    SE_Stream* hub = Join(s, streams);
+    for (SE_Stream* stream : streams) s.Wait(stream, hub);
+  }
+}
+
+// Each stream waits for the ends of two chains that were built in turn.
+void AfterTwoChains(Scene& s) {
+  SE_Stream* ends[] = {s.gate, s.gate};
   Repeat(s, [&](size_t i) {
-    for (int edge = 0; edge < 2 && i >= 16; ++edge) {
-      const size_t from = i - 1 - (random() % 16);
-      s.Wait(streams[i], streams[from]);
-      s.Read(streams[i], Word(x, from));
+    ends[i % 2] = Busy(s, s.Keep(s.StreamAfter(ends[i % 2])));
+  });
+  for (SE_Stream* stream : Fan(s, ends[0])) s.Wait(stream, ends[1]);
+}
+
+// Each stream waits for two before it, and reads their results. `distance` says
+// how far back the first or the second one is.
+template <typename Distance>
+void Mesh(Scene& s, Distance distance) {
+  const Memory x = s.Keep(s.Allocate(4 * s.n));
+  const Streams streams = Fan(s, s.gate);
+  Repeat(s, [&](size_t i) {
+    for (const size_t back : {distance(i, true), distance(i, false)}) {
+      if (back > i) continue;
+      s.Wait(streams[i], streams[i - back]);
+      s.Read(streams[i], Word(x, i - back));
     }
     s.Write(streams[i], Word(x, i));
   });
@@ -301,11 +325,14 @@ void CommandsOnOneWord(Scene& s, uint32_t flags) {
   recording.Submit();
 }
 
-void Slots(Scene& s) {
+void Slots(Scene& s, bool with_host_functions) {
   const Recording recording(s);
   Repeat(s, [&](size_t) {
     recording.Fill(s.Keep(Make<Memory>(
         s.api.CommandBuffer_AddSlot, recording.commands, SE_MEMORY_DEVICE, 4)));
+    if (!with_host_functions) return;
+    Make<uint32_t>(s.api.CommandBuffer_HostFunction, recording.commands,
+                   Nothing, nullptr, nullptr);
   });
   const Memory x = s.Keep(s.Allocate(4 * s.n));
   recording.Submit(Each(s, [&](size_t i) { return Word(x, i); }));
@@ -365,7 +392,20 @@ std::vector<GrowthCase> Collections() {
     {"streams_chained", 1000, kOrders | kOpenCl, [](Scene& s) { Chain(s); }},
     {"streams_fanned_in", 1000, kOrders | kOpenCl, [](Scene& s) { Join(s, BusyFan(s, s.gate)); }},
     {"streams_fanned_in_and_out", 1000, kOpenCl, FannedInAndOut},
-    {"streams_in_a_mesh", 1000, 0, Mesh},
+    {"streams_all_to_all", 1000, kOrders, AllToAll},
+    {"streams_after_two_chains", 1000, 0, AfterTwoChains},
+    {"streams_in_a_mesh", 1000, 0, [](Scene& s) {
+      std::minstd_rand random(s.n);
+      Mesh(s, [&](size_t, bool) -> size_t { return 1 + (random() % 16); });
+    }},
+    {"streams_in_a_grid", 1000, 0, [](Scene& s) {
+      const auto width = static_cast<size_t>(std::sqrt(s.n));
+      Mesh(s, [&](size_t i, bool up) { return up ? width : (i % width != 0 ? 1 : s.n); });
+    }},
+    {"streams_at_random", 1000, 0, [](Scene& s) {
+      std::minstd_rand random(s.n);
+      Mesh(s, [&](size_t i, bool) -> size_t { return 1 + (random() % (i + 1)); });
+    }},
     {"streams_in_a_ring", 1000, 0, Ring},
     {"streams_reading_one_buffer", 1000, kOrders, ReadersThenWriter},
     {"streams_reading_overlaps", 1000, 0, OverlappingReaders},
@@ -408,6 +448,13 @@ std::vector<GrowthCase> Collections() {
       const Memory x = Fills(s);
       SE_Stream* other = s.Keep(s.StreamAfter(s.gate));
       Repeat(s, [&](size_t i) { s.Read(i % 2 == 0 ? other : s.gate, x); });
+    }},
+    {"operations_on_a_growing_range", 3000, 0, [](Scene& s) {
+      const Memory x = s.Keep(s.Allocate(4 * s.n));
+      Repeat(s, [&](size_t i) {
+        s.Write(s.gate, Word(x, i));
+        s.Read(s.gate, {x.opaque, 0, 4 * (i + 1)});
+      });
     }},
     {"uses_of_one_operation", 5000, 0, [](Scene& s) {
       const auto uses = Each(s, [&](size_t) {
@@ -455,6 +502,13 @@ std::vector<GrowthCase> Collections() {
     }},
     {"expired_waits_on_a_chain", 1000, 0, [](Scene& s) {
       for (SE_Stream* stream : Chain(s)) Expect(SE_DEADLINE_EXCEEDED, s.api.Stream_Synchronize(stream, 0));
+    }},
+    {"waits_for_a_shared_buffer", 1000, 0, [](Scene& s) {
+      const Memory x = s.Keep(s.Allocate(4));
+      for (SE_Stream* stream : Fan(s, s.gate)) s.Read(stream, x);
+      Repeat(s, [&](size_t) { Expect(SE_DEADLINE_EXCEEDED, s.api.Memory_Synchronize(&x, 0)); });
+      s.Unblock();
+      Repeat(s, [&](size_t) { Check(s.api.Memory_Synchronize(&x, SE_WAIT_FOREVER)); });
     }},
 
     {"buffers", 5000, kOrders | kDirect, [](Scene& s) {
@@ -554,7 +608,8 @@ std::vector<GrowthCase> Collections() {
       for (const Memory& x : Buffers(s)) recording.Fill(x);
       recording.Submit();
     }},
-    {"slots", 2000, kOpenCl, Slots},
+    {"slots", 2000, kOpenCl, [](Scene& s) { Slots(s, false); }},
+    {"slots_between_host_functions", 500, kOpenCl, [](Scene& s) { Slots(s, true); }},
     {"scalars", 3000, kOrders, [](Scene& s) {
       const Recording recording(s);
       SE_Kernel* kernel = s.Keep(LoadKernel(s, "kernel"));
@@ -613,13 +668,17 @@ std::vector<GrowthCase> Histories() {
     }},
     {"history_of_unsynchronized_streams", 3000, 0, [](Scene& s) {
       const Memory x = s.Keep(s.Allocate(4));
+      SE_Executor* other = s.Keep(s.OpenExecutor());
       s.Unblock();
       Repeat(s, [&](size_t i) {
         SE_Stream* stream = s.StreamAfter(s.gate);
         s.Read(stream, x);
         s.Wait(s.gate, stream);
         s.Release(stream);
-        if (i % 32 == 31) LetFinish(s, s.gate);
+        if (i % 32 != 31) return;
+        LetFinish(s, s.gate);
+        // Waits for their teardown, and tells the race detector nothing.
+        Check(s.api.Executor_SynchronizeAll(other, SE_WAIT_FOREVER));
       });
     }},
     {"history_of_failures", 2000, 0, [](Scene& s) {
