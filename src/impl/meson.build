@@ -1,6 +1,7 @@
 # In layer order: a folder includes only those above it.
 impl_sources = []
 subdir('base')
+subdir('order')
 subdir('driver')
 subdir('sync')
 subdir('memory')

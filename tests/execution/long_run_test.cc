@@ -1,15 +1,11 @@
 // Long runs must leave nothing behind, and must not grow.
-#include <malloc.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <thread>
 #include <vector>
 
 #include "execution/fixture.h"
-
-// The sanitizers replace malloc, and offer this in place of its statistics.
-extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
+#include "support/heap.h"
 
 namespace se::test {
 namespace {
@@ -17,14 +13,6 @@ namespace {
 using ::testing::IsEmpty;
 
 constexpr int64_t kMiB = 1 << 20;
-
-int64_t HeapInUse() {
-  if (__sanitizer_get_current_allocated_bytes != nullptr) {
-    return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
-  }
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
-}
 
 SE_Code Nothing(void* /*user_data*/, SE_Error* /*error*/) { return SE_OK; }
 

@@ -1,6 +1,7 @@
 test('execution',
   executable('execution_test',
-    'command_buffer_test.cc', 'execution_test.cc', 'long_run_test.cc', 'race_model_test.cc',
+    'command_buffer_test.cc', 'execution_test.cc', 'long_run_test.cc',
+    'race_commands_test.cc', 'race_model_test.cc',
     'race_test.cc', 'stream_pool_test.cc',
     dependencies: [test_support_dep, mock_driver_dep],
     override_options: test_options,
@@ -8,6 +9,21 @@ test('execution',
   env: test_env, depends: se_runtime_lib, protocol: 'gtest', timeout: 300,
   priority: 1,
 )
+
+# These need a detector that no other test has used.
+race_tests = ['race_growth']
+if get_option('b_sanitize') == 'none'
+  race_tests += 'race_locks'
+endif
+foreach name : race_tests
+  test(name,
+    executable(name + '_test', name + '_test.cc',
+      dependencies: [test_support_dep, mock_driver_dep],
+      override_options: test_options,
+    ),
+    env: test_env, depends: se_runtime_lib, protocol: 'gtest', timeout: 120,
+  )
+endforeach
 
 trace_scenarios = executable('trace_scenarios', 'trace_scenarios.cc',
   dependencies: [se_cpp_dep, mock_driver_dep, system_faults_dep],

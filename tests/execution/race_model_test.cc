@@ -13,14 +13,13 @@
 namespace se::test {
 namespace {
 
-constexpr int kSteps = 120;
-constexpr int kStreams = 4;
+constexpr int kMaxSteps = 1500;
 constexpr int kEvents = 3;
 constexpr int kBuffers = 3;
 constexpr int kBufferSize = 32;
 
 // A step of the program is a node of the graph, and is labelled "<number>".
-using Nodes = std::bitset<kSteps>;
+using Nodes = std::bitset<kMaxSteps>;
 using Bytes = std::bitset<kBufferSize>;
 
 Bytes Range(uint64_t offset, uint64_t size) {
@@ -51,7 +50,8 @@ class RaceModelTest : public TierTest {
     std::string label;
   };
 
-  void RunProgram(uint32_t seed) {
+  void RunProgram(uint32_t seed, int steps, size_t streams) {
+    streams_.resize(streams);
     random_.seed(seed);
     host_.reset();
     history_.clear();
@@ -61,10 +61,10 @@ class RaceModelTest : public TierTest {
       buffer.label = "buffer " + std::to_string(++buffer_count_);
       buffer.memory = Allocate(executor_, kBufferSize, buffer.label.c_str());
     }
-    for (node_ = 0; node_ < kSteps && !HasFailure(); ++node_) {
+    for (node_ = 0; node_ < steps && !HasFailure(); ++node_) {
       SCOPED_TRACE("seed " + std::to_string(seed) + ", step " +
                    std::to_string(node_));
-      Step();
+      streams > 4 ? StepOfMany() : Step();
     }
   }
 
@@ -84,9 +84,46 @@ class RaceModelTest : public TierTest {
     if (pooled) Use(stream.handle, {});
   }
 
+  Stream& AnyStream() { return streams_[Below(streams_.size())]; }
+
+  void Wait(Stream& stream, const Stream& other) {
+    SE_ASSERT_OK(api.Stream_WaitStream(stream.handle, other.handle, nullptr));
+    stream.past |= other.past;
+  }
+
+  // Mostly phases of reads, or of narrow writes, between barriers that may
+  // leave a stream out. So an access meets many earlier ones, and races with
+  // few.
+  void StepOfMany() {
+    if (node_ % 50 != 0) {
+      return Below(10) == 0 ? Step() : OperateInPhase(AnyStream());
+    }
+    Stream& hub = AnyStream();
+    for (const Stream& stream : streams_) {
+      if (&stream != &hub && Below(100) != 0) Wait(hub, stream);
+    }
+    for (Stream& stream : streams_) {
+      if (&stream != &hub && Below(100) != 0) Wait(stream, hub);
+    }
+  }
+
+  void OperateInPhase(Stream& stream) {
+    const bool writes = node_ / 50 % 2 == 0;
+    const uint32_t offset = writes ? node_ % kBufferSize : Below(4);
+    const uint32_t size = writes ? 1 : kBufferSize - 3 - Below(4);
+    const std::string label = "<" + std::to_string(node_) + ">";
+    const Buffer& buffer = buffers_[0];
+    Use(stream.handle,
+        {{Slice(buffer.memory, offset, size),
+          writes ? SE_ACCESS_WRITE : SE_ACCESS_READ, 0}},
+        label.c_str());
+    Conclude(stream,
+             {{node_, buffer.label, Range(offset, size), writes, label}});
+  }
+
   void Step() {
-    Stream& stream = streams_[Below(kStreams)];
-    Stream& other = streams_[Below(kStreams)];
+    Stream& stream = AnyStream();
+    Stream& other = AnyStream();
     Event& event = events_[Below(kEvents)];
     const uint32_t dice = Below(100);
     if (dice < 40) {
@@ -98,8 +135,7 @@ class RaceModelTest : public TierTest {
       SE_ASSERT_OK(api.Stream_WaitEvent(stream.handle, event.handle, nullptr));
       stream.past |= event.past;
     } else if (dice < 82 && &stream != &other) {
-      SE_ASSERT_OK(api.Stream_WaitStream(stream.handle, other.handle, nullptr));
-      stream.past |= other.past;
+      Wait(stream, other);
     } else if (dice < 85) {
       SE_ASSERT_OK(api.Stream_Synchronize(stream.handle, kPatience));
       host_ |= stream.past;
@@ -134,6 +170,10 @@ class RaceModelTest : public TierTest {
       accesses.push_back(Pick(use.access != SE_ACCESS_READ, label, use.memory));
     }
     Use(stream.handle, uses, label.c_str());
+    Conclude(stream, accesses);
+  }
+
+  void Conclude(Stream& stream, const std::vector<Access>& accesses) {
     Judge(accesses, stream.past | host_);
     stream.past.set(node_);
     history_.insert(history_.end(), accesses.begin(), accesses.end());
@@ -221,7 +261,7 @@ class RaceModelTest : public TierTest {
   SE_Executor* executor_ = OpenOn(GetParam(), SE_CHECK_RACES);
   SE_StreamPool* pool_ = NewPool(executor_);
   std::mt19937 random_;
-  std::array<Stream, kStreams> streams_;
+  std::vector<Stream> streams_;
   std::array<Event, kEvents> events_;
   std::array<Buffer, kBuffers> buffers_;
   int buffer_count_ = 0;
@@ -233,10 +273,19 @@ SE_ON_BOTH_TIERS(RaceModelTest);
 
 TEST_P(RaceModelTest, NoRaceIsMissedAndNoneInvented) {
   const uint32_t programs = GetParam() == Tier::kHost ? 400 : 40;
-  for (uint32_t seed = 1; seed <= programs; ++seed) RunProgram(seed);
+  for (uint32_t seed = 1; seed <= programs; ++seed) RunProgram(seed, 120, 4);
   // The programs put both answers to the test.
   EXPECT_GT(racy_, 10 * programs);
   EXPECT_GT(ordered_, 10 * programs);
+}
+
+TEST_P(RaceModelTest, NorAmongManyStreams) {
+  const uint32_t programs = GetParam() == Tier::kHost ? 8 : 1;
+  for (uint32_t seed = 1; seed <= programs; ++seed) {
+    RunProgram(seed, kMaxSteps, 70);
+  }
+  EXPECT_GT(racy_, 100 * programs);
+  EXPECT_GT(ordered_, 10 * racy_);
 }
 
 }  // namespace

@@ -55,6 +55,32 @@ TEST_P(RaceTest, ARaceIsReportedThoughTheFirstAccessHasLongFinished) {
               ElementsAre(Race("race-write-write", "\"first\"", "\"second\"")));
 }
 
+TEST_P(RaceTest, OfOrderedAccessesToTheSameBytesOnlyTheLastIsNamed) {
+  Writes(a_, x_, "whole");
+  SE_ASSERT_OK(api.Stream_WaitStream(b_, a_, nullptr));
+  Writes(b_, Slice(x_, 8, 8), "part");
+  Reads(c_, Slice(x_, 0, 32));
+  EXPECT_THAT(TakeFindings(),
+              ElementsAre(Race("race-read-write", "whole", "[0, 8)"),
+                          Race("race-read-write", "whole", "[16, 32)"),
+                          Race("race-read-write", "part", "[8, 16)")));
+}
+
+TEST_P(RaceTest, WaitingForABufferOrdersItsUsesUnlessTheWaitExpires) {
+  Gate& gate = NewGate();
+  Reads(a_, x_);
+  LetFinish(a_);
+  gate.Hold(b_);
+  Reads(b_, x_);
+  SE_EXPECT_ERROR(api.Memory_Synchronize(&x_, 0), SE_DEADLINE_EXCEEDED);
+  Writes(c_, Slice(x_, 0, 8));
+  EXPECT_EQ(TakeFindings().size(), 2);
+  gate.Open();
+  SE_ASSERT_OK(api.Memory_Synchronize(&x_, kPatience));
+  Writes(NewStream(executor_), x_);
+  EXPECT_THAT(TakeFindings(), IsEmpty());
+}
+
 TEST_P(RaceTest, CopiesReadTheirSourceAndWriteTheirDestination) {
   const SE_DeviceMemoryBase y = Allocate(executor_, 4096, "y");
   SE_ASSERT_OK(api.Stream_Copy(a_, &y, &x_, nullptr));
@@ -295,6 +321,26 @@ TEST_P(RaceTest, ACopyInAHostFunctionHasItsPlaceInTheStream) {
     EXPECT_THAT(TakeFindings(), ElementsAre(Race("race-read-write", "[16, 24)",
                                                  "inside operation")));
   }
+}
+
+TEST_P(RaceTest, ThreadsThatShareAStreamAreOrderedByIt) {
+  constexpr uint64_t kThreads = 4;
+  {
+    std::vector<std::jthread> threads;
+    for (uint64_t thread = 0; thread < kThreads; ++thread) {
+      threads.emplace_back([&, own = Slice(x_, thread, 1)] {
+        SE_Stream* stream = NewStream(executor_);
+        for (int i = 0; i < 500; ++i) {
+          Writes(a_, own);
+          SE_EXPECT_OK(api.Stream_WaitStream(stream, a_, nullptr));
+          Reads(stream, own);
+          SE_EXPECT_OK(i % 8 == 0 ? api.Memory_Synchronize(&x_, kPatience)
+                                  : api.Stream_WaitStream(a_, stream, nullptr));
+        }
+      });
+    }
+  }
+  EXPECT_THAT(TakeFindings(), IsEmpty());
 }
 
 TEST_P(RaceTest, AHandlerMayUseTheStreamThatItHearsOf) {

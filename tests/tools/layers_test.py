@@ -8,7 +8,7 @@ from helpers import ROOT
 # A folder of src/impl includes itself and the rows above, not its siblings.
 ROWS = [
     {"base"},
-    {"driver"},
+    {"driver", "order"},
     {"sync"},
     {"memory", "kernel"},
     {"op"},

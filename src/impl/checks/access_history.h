@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "impl/checks/happens_before.h"
 #include "impl/op/observer.h"
+#include "impl/order/access_set.h"
 
 namespace se::impl {
 
@@ -36,52 +36,30 @@ struct Conflict {
   uint64_t end;
 };
 
-// An access replaces those that it follows and is at least as strong as: what
-// races with them races with it too. Not thread-safe.
+// Not thread-safe.
 class AccessHistory {
  public:
-  // Pruning that leaves twice this many records keeps only the newest this
-  // many.
-  static constexpr size_t kKeptRecords = 16384;
+  // By track, the last operation that has touched the buffer.
+  using Operations = std::map<uint64_t, Point>;
 
   // Notes that `actor` touches the bytes [begin, end), of which there must be
   // some, and gives its conflicts.
   std::vector<Conflict> Add(const std::shared_ptr<const Actor>& actor,
                             bool writes, uint64_t begin, uint64_t end,
-                            const HappensBefore& order);
+                            TrackOrder& order);
 
-  // The points of the operations that it remembers; some perhaps repeated.
-  std::vector<Point> Operations() const;
+  // As of now, and without a copy; may be null. Drop it where Add cannot run.
+  std::shared_ptr<const Operations> operations() const { return operations_; }
+  void DropSettledOperations(const TrackOrder& order);
 
  private:
   static constexpr size_t kFirstPrune = 16;
 
-  struct Record {
-    std::shared_ptr<const Actor> actor;
-    bool writes;
+  Operations& OwnOperations();
 
-    friend bool operator==(const Record&, const Record&) = default;
-  };
-  // Bytes that have the same history.
-  struct Segment {
-    uint64_t end;
-    absl::InlinedVector<Record, 2> records;
-  };
-  using Segments = std::map<uint64_t, Segment>;  // disjoint, by first byte
-
-  // Cuts the segment that spans `offset`; gives the first one from there on.
-  Segments::iterator SplitAt(uint64_t offset);
-  void AddTo(Segments::iterator segment, const Record& record,
-             const HappensBefore& order, std::vector<Conflict>& conflicts);
-  // Drops an empty segment, or merges it into an equal one just before it.
-  // Gives the next.
-  Segments::iterator Tidy(Segments::iterator segment);
-  void Prune(const HappensBefore& order);
-  void EraseIf(Segment& segment, const auto& predicate);
-  void ForgetIf(const auto& predicate);
-
-  Segments segments_;
-  size_t record_count_ = 0;
+  AccessSet reads_;
+  AccessSet writes_;
+  std::shared_ptr<Operations> operations_;
   size_t prune_at_ = kFirstPrune;
 };
 

@@ -1,0 +1,215 @@
+#include "impl/order/access_set.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace se::impl {
+
+// Of a treap: a search tree by key, and a heap by priority.
+struct AccessSet::Node {
+  Node(RangeAccess access, uint64_t serial)
+      : access(std::move(access)), serial(serial), priority(Scramble(serial)) {
+    Update();
+  }
+
+  // Of those that begin together, the longest and the newest tracks come first.
+  auto key() const {
+    return std::tuple(access.begin, ~access.end, ~access.epoch.track,
+                      access.tag);
+  }
+
+  // So that the tree is shallow whatever the order of the keys.
+  static uint64_t Scramble(uint64_t serial) {
+    constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+    uint64_t bits = serial * kOdd;
+    bits = (bits ^ (bits >> 32)) * kOdd;
+    return (bits ^ (bits >> 29)) * kOdd;
+  }
+
+  // After any change below it.
+  void Update() {
+    count = 1;
+    min_begin = max_begin = access.begin;
+    min_end = max_end = access.end;
+    for (const Tree& child : children) {
+      if (!child) continue;
+      count += child->count;
+      min_begin = std::min(min_begin, child->min_begin);
+      max_begin = std::max(max_begin, child->max_begin);
+      min_end = std::min(min_end, child->min_end);
+      max_end = std::max(max_end, child->max_end);
+    }
+    summary.reset();
+  }
+
+  RangeAccess access;
+  uint64_t serial;
+  const uint64_t priority;
+  std::array<Tree, 2> children;
+
+  // Of the whole subtree.
+  size_t count = 0;
+  uint64_t min_begin = 0, max_begin = 0, min_end = 0, max_end = 0;
+  std::optional<TrackOrder::Clock> summary;  // made when it is needed
+};
+
+struct AccessSet::Search {
+  // Fewer accesses are quicker to visit than to sum up.
+  static constexpr size_t kSummarized = 8;
+
+  uint64_t begin;
+  uint64_t end;
+  bool overwrites;
+  TrackOrder::Past& past;
+  Visitor visit;
+  size_t found = 0;
+  // The walk goes by first byte, so what is found covers all that is yet to
+  // come, up to here.
+  uint64_t found_to = 0;
+};
+
+AccessSet::AccessSet() = default;
+AccessSet::AccessSet(AccessSet&&) noexcept = default;
+AccessSet& AccessSet::operator=(AccessSet&&) noexcept = default;
+AccessSet::~AccessSet() = default;
+
+void AccessSet::Add(RangeAccess access, const VectorClocks& clocks) {
+  Insert(root_, std::make_unique<Node>(std::move(access), ++added_));
+  if (CountOf(root_) >= prune_at_) Prune(clocks);
+}
+
+void AccessSet::FindUnordered(uint64_t begin, uint64_t end, bool overwrites,
+                              TrackOrder::Past& past, Visitor visit) {
+  Search search{begin, end, overwrites, past, visit};
+  Walk(root_, search);
+}
+
+size_t AccessSet::CountOf(const Tree& tree) { return tree ? tree->count : 0; }
+
+void AccessSet::Insert(Tree& tree, Tree node) {
+  if (!tree) {
+    tree = std::move(node);
+    return;
+  }
+  const auto order = node->key() <=> tree->key();
+  if (order == 0) {
+    tree->access = std::move(node->access);
+    tree->serial = node->serial;
+    tree->Update();
+    return;
+  }
+  const size_t side = order > 0 ? 1 : 0;
+  Insert(tree->children[side], std::move(node));
+  if (tree->children[side]->priority > tree->priority) {
+    Tree risen = std::move(tree->children[side]);
+    tree->children[side] = std::move(risen->children[1 - side]);
+    tree->Update();
+    risen->children[1 - side] = std::move(tree);
+    tree = std::move(risen);
+  }
+  tree->Update();
+}
+
+AccessSet::Tree AccessSet::Concatenate(Tree left, Tree right) {
+  if (!left) return right;
+  if (!right) return left;
+  if (left->priority > right->priority) {
+    left->children[1] =
+        Concatenate(std::move(left->children[1]), std::move(right));
+    left->Update();
+    return left;
+  }
+  right->children[0] =
+      Concatenate(std::move(left), std::move(right->children[0]));
+  right->Update();
+  return right;
+}
+
+void AccessSet::RemoveRoot(Tree& tree) {
+  tree =
+      Concatenate(std::move(tree->children[0]), std::move(tree->children[1]));
+}
+
+void AccessSet::RemoveIf(Tree& tree,
+                         absl::FunctionRef<bool(const Node&)> goes) {
+  if (!tree) return;
+  for (Tree& child : tree->children) RemoveIf(child, goes);
+  if (goes(*tree)) {
+    RemoveRoot(tree);
+  } else {
+    tree->Update();
+  }
+}
+
+TrackOrder::Clock AccessSet::Summary(const Tree& tree, VectorClocks& clocks) {
+  if (!tree) return nullptr;
+  if (!tree->summary) {
+    const TrackOrder::Clock below = clocks.Join(
+        Summary(tree->children[0], clocks), Summary(tree->children[1], clocks));
+    tree->summary = clocks.Join(below, clocks.Of(tree->access.epoch));
+  }
+  return *tree->summary;
+}
+
+void AccessSet::Walk(Tree& tree, Search& search) {
+  if (!tree) return;
+  Node& node = *tree;
+  const uint64_t begin = search.begin;
+  const uint64_t end = search.end;
+  if (node.max_end <= begin || node.min_begin >= end) return;
+  if (search.found >= kEnoughFound &&
+      std::min(node.max_end, end) <= search.found_to) {
+    return;
+  }
+  const bool may_drop =
+      search.overwrites && node.max_begin >= begin && node.min_end <= end;
+  const bool all_overlap = node.max_begin < end && node.min_end > begin;
+  if (!may_drop && all_overlap && node.count >= Search::kSummarized &&
+      search.past.Includes(Summary(tree, search.past.clocks()))) {
+    return;
+  }
+
+  Walk(node.children[0], search);
+  const RangeAccess& access = node.access;
+  bool drop = false;
+  if (access.begin < end && access.end > begin) {
+    if (search.past.Includes(access.epoch)) {
+      drop = search.overwrites && access.begin >= begin && access.end <= end;
+    } else if ((search.found < kEnoughFound ||
+                std::min(access.end, end) > search.found_to) &&
+               search.visit(access)) {
+      ++search.found;
+      search.found_to = std::max(search.found_to, access.end);
+    }
+  }
+  Walk(node.children[1], search);
+  if (drop) {
+    RemoveRoot(tree);
+  } else if (node.count !=
+             1 + CountOf(node.children[0]) + CountOf(node.children[1])) {
+    node.Update();
+  }
+}
+
+void AccessSet::Prune(const VectorClocks& clocks) {
+  std::vector<uint64_t> serials;
+  RemoveIf(root_, [&](const Node& node) {
+    if (clocks.Settled(node.access.epoch)) return true;
+    serials.push_back(node.serial);
+    return false;
+  });
+  if (serials.size() > kKept) {
+    const auto newest_to_go = serials.begin() + kKept;
+    std::ranges::nth_element(serials, newest_to_go, std::greater());
+    RemoveIf(root_,
+             [&](const Node& node) { return node.serial <= *newest_to_go; });
+  }
+  prune_at_ = std::max(2 * CountOf(root_), kFirstPrune);
+}
+
+}  // namespace se::impl

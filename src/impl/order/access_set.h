@@ -1,0 +1,76 @@
+// Accesses to ranges of one buffer, and the search for those that nothing puts
+// before a new one.
+#ifndef SE_IMPL_ORDER_ACCESS_SET_H_
+#define SE_IMPL_ORDER_ACCESS_SET_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+#include "impl/order/track_order.h"
+
+namespace se::impl {
+
+struct RangeAccess {
+  uint64_t begin;
+  uint64_t end;  // above begin
+  Epoch epoch;
+  // These two are the caller's. Accesses with one tag on one track must be
+  // added in the track's order.
+  uint32_t tag;
+  std::shared_ptr<const void> actor;
+};
+
+// An interval tree in which a subtree can stand for all its accesses with one
+// clock. So a search takes logarithmic time for each access that it finds or
+// drops, however many ordered ones its range meets. Not thread-safe.
+class AccessSet {
+ public:
+  // At least this many of the newest are kept.
+  static constexpr size_t kKept = 16384;
+  // Once a search has found this many, it looks only for those on further
+  // bytes.
+  static constexpr size_t kEnoughFound = 16;
+
+  // Says whether the access counts as found.
+  using Visitor = absl::FunctionRef<bool(const RangeAccess&)>;
+
+  AccessSet();
+  AccessSet(AccessSet&&) noexcept;
+  AccessSet& operator=(AccessSet&&) noexcept;
+  ~AccessSet();
+
+  // Replaces the one with the same range, track and tag.
+  void Add(RangeAccess access, const VectorClocks& clocks);
+
+  // Visits the accesses that overlap [begin, end) and are not in `past`. For
+  // one who `overwrites`, drops those that are, if they lie inside the range:
+  // what races with them races with that write too.
+  void FindUnordered(uint64_t begin, uint64_t end, bool overwrites,
+                     TrackOrder::Past& past, Visitor visit);
+
+ private:
+  static constexpr size_t kFirstPrune = 16;
+
+  struct Node;
+  struct Search;
+  using Tree = std::unique_ptr<Node>;
+
+  static void Insert(Tree& tree, Tree node);
+  static void RemoveRoot(Tree& tree);
+  static Tree Concatenate(Tree left, Tree right);
+  static void RemoveIf(Tree& tree, absl::FunctionRef<bool(const Node&)> goes);
+  static TrackOrder::Clock Summary(const Tree& tree, VectorClocks& clocks);
+  static void Walk(Tree& tree, Search& search);
+  static size_t CountOf(const Tree& tree);
+  void Prune(const VectorClocks& clocks);
+
+  Tree root_;
+  uint64_t added_ = 0;
+  size_t prune_at_ = kFirstPrune;
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_ORDER_ACCESS_SET_H_

@@ -1,0 +1,74 @@
+// Which epochs precede which, given the waits between tracks.
+#ifndef SE_IMPL_ORDER_TRACK_ORDER_H_
+#define SE_IMPL_ORDER_TRACK_ORDER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+#include "impl/order/vector_clock.h"
+
+namespace se::impl {
+
+// Memory is bounded by forgetting, which always errs towards more order. Not
+// thread-safe.
+class TrackOrder {
+ public:
+  using Clock = VectorClocks::Clock;
+
+  // Of one track. An epoch before them seems to follow the oldest that is left.
+  static constexpr size_t kMaxWaits = 16384;
+
+  // All that precedes an epoch, or is settled. Good until the order changes.
+  class Past {
+   public:
+    // Without an epoch, only what is settled.
+    Past(TrackOrder& order, const std::optional<Epoch>& present);
+
+    bool Includes(const Epoch& epoch) const;
+    bool Includes(const Clock& epochs);
+    VectorClocks& clocks() const { return order_.clocks_; }
+
+   private:
+    TrackOrder& order_;
+    const std::optional<Epoch> present_;
+  };
+
+  uint64_t AddTrack() { return clocks_.AddTrack(); }
+  // All of it must be settled.
+  void RemoveTrack(uint64_t track);
+
+  // From `later` on, which must be its track's newest operation, that track
+  // follows `earlier`.
+  void Follow(const Epoch& later, const Epoch& earlier);
+  // Settles it, and all that precedes it.
+  void Settle(const Epoch& epoch);
+
+  bool Settled(const Epoch& epoch) const { return clocks_.Settled(epoch); }
+  // Whether waits or a track's own order put `earlier` before `later`. If that
+  // is settled, it may give either answer.
+  bool Precedes(const Epoch& earlier, const Epoch& later) const;
+
+ private:
+  // What a track's waits have put before it, by the sequence of each.
+  using Waits = std::map<uint64_t, Clock>;
+  struct Waiting {
+    Waits waits;
+    // The last answer of UpTo, for all who ask the same to share.
+    Position asked;
+    Clock answer;
+  };
+
+  Clock AwaitedBy(const Epoch& epoch) const;
+  Clock UpTo(const Epoch& epoch);
+  void SweepIfDue();
+
+  VectorClocks clocks_;
+  std::unordered_map<uint64_t, Waiting> waiting_;  // by track
+};
+
+}  // namespace se::impl
+
+#endif  // SE_IMPL_ORDER_TRACK_ORDER_H_
