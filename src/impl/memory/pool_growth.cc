@@ -12,6 +12,7 @@
 #include "impl/base/thread.h"
 #include "impl/memory/pool.h"
 #include "impl/sync/wait.h"
+#include "kit/shortage.h"
 
 namespace se::impl {
 namespace {
@@ -35,9 +36,13 @@ struct Nesting {
 };
 
 absl::Status NoRoom(uint64_t size, uint64_t max_size, uint64_t limit) {
+  // A device on the processor may have derived its own limit from this one.
+  const kit::Limit process =
+      size > max_size ? kit::MemoryShortage(size) : kit::Limit();
   return absl::ResourceExhaustedError(
       size > max_size
-          ? absl::StrCat("one allocation can have ", max_size, " bytes at most")
+          ? absl::StrCat("one allocation can have ", max_size, " bytes at most",
+                         process.separator(), process.text())
           : absl::StrCat("there is no room under the cap of ", limit,
                          " bytes"));
 }
