@@ -29,6 +29,7 @@ static void InColdChild(void (*body)(int), int argument) {
   strcpy(cache + strlen(cache) - 6, "XXXXXX");
   CHECK(mkdtemp(cache) != NULL && chmod(cache, 0777) == 0);
   setenv("POCL_CACHE_DIR", cache, 1);
+  setenv("POCL_MAX_PTHREAD_COUNT", "2", 1); /* whatever the machine has */
   InChild(body, argument);
   nftw(cache, Remove, 8, FTW_DEPTH | FTW_PHYS);
 }
@@ -140,6 +141,24 @@ static void AllocateShort(int resource) {
 static void AnAllocationPastALimitIsRefused(void) {
   InColdChild(AllocateShort, RLIMIT_AS);
   InColdChild(AllocateShort, RLIMIT_DATA);
+}
+
+static void StartUnderALimit(int unused) {
+  (void)unused;
+#if defined(SE_SANITIZED)
+  Skip("a sanitizer maps memory of its own");
+#endif
+  SetLimit(RLIMIT_DATA, 300 * MIB);
+  Prepare();
+  GIVES(SE_RESOURCE_EXHAUSTED, "ulimit -d",
+        Allocator_Allocate(AllocatorOf(executor, SE_MEMORY_DEVICE), 400 * MIB,
+                           NULL, &memory));
+  LiftLimit(RLIMIT_DATA);
+  for (int i = 0; i < 5; ++i) Allocate(executor, 100 * MIB);
+}
+
+static void ALimitAtTheStartIsNotTheDevicesSize(void) {
+  InColdChild(StartUnderALimit, 0);
 }
 
 static SE_Status* TryFirstLaunch(void) {
@@ -256,6 +275,7 @@ int main(int argc, char** argv) {
   const Case cases[] = {
       CASE(AShortageAtTheStartPasses),
       CASE(AnAllocationPastALimitIsRefused),
+      CASE(ALimitAtTheStartIsNotTheDevicesSize),
       CASE(TheCompilerRunsOnlyWithRoom),
       CASE(ExitWaitsForTheCompilationOfALaunch),
       CASE(ExitWaitsForABuildOnAnotherThread),

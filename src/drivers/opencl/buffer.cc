@@ -41,15 +41,18 @@ void Allocate(SE_DriverDevice* device, uint64_t size, uint64_t /*alignment*/,
   try {
     // An implementation on the processor would overcommit instead.
     if (used + size > info.memory_size) {
-      throw Error{SE_RESOURCE_EXHAUSTED,
-                  std::to_string(used) + " of the device's " +
-                      std::to_string(info.memory_size) + " bytes are in use"};
+      throw Error{SE_RESOURCE_EXHAUSTED, "there is no room"};
     }
     Owned<cl_mem> buffer = NewBuffer(*device, 0, size);
     Commit(*device, buffer.get());
     *memory =
         std::make_unique<SE_DriverMemory>(std::move(buffer), info.alignment)
             .release();
+  } catch (Error& error) {
+    device->allocated_bytes -= size;
+    error.message += "; " + std::to_string(used) + " of the device's " +
+                     std::to_string(info.memory_size) + " bytes are in use";
+    throw;
   } catch (...) {
     device->allocated_bytes -= size;
     throw;

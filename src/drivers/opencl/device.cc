@@ -1,6 +1,7 @@
 #include "device.h"
 
 #include <CL/cl_ext.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -44,6 +45,11 @@ DeviceFacts Examine(cl_platform_id platform, cl_device_id id) {
   }
   info.dlpack_device_type = 4;  // kDLOpenCL
   info.memory_size = Property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
+  if (type == CL_DEVICE_TYPE_CPU &&
+      info.memory_size == kit::SoftLimit(RLIMIT_DATA)) {
+    // PoCL takes the limit of the moment for the size of the machine.
+    info.memory_size = sysconf(_SC_PHYS_PAGES) * getpagesize();
+  }
   info.max_allocation_size =
       Property<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   // OpenCL counts it in bits. A sub-buffer's start must also suit any fill.
