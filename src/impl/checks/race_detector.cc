@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "impl/base/handle.h"
 #include "impl/base/log.h"
 #include "impl/base/process.h"
@@ -49,9 +48,8 @@ struct SubmitNote {
   Point awaited;
   Point enqueued_by;
   Actor actor;
-  absl::InlinedVector<BufferAccess, 2> own;
-  absl::Span<const BufferAccess>
-      accesses;  // those above, or a command buffer's
+  std::vector<BufferAccess> own;
+  absl::Span<const BufferAccess> accesses;  // those above, or the request's
   Reports reports;
   SubmitNote* next = nullptr;
 };
@@ -286,12 +284,13 @@ class RaceObserver final : public Observer {
 
   void OnSubmit(const OpView& op,
                 absl::Span<const BufferAccess> accesses) override {
-    Note(op, accesses, /*are_held=*/false);
+    // The request of a command buffer's stretch is gone by AfterSubmit.
+    Note(op, accesses, /*copy=*/op.kind == OpKind::kCommands);
   }
 
   void OnHeldAccesses(const OpView& op,
                       absl::Span<const BufferAccess> accesses) override {
-    Note(op, accesses, /*are_held=*/true);
+    Note(op, accesses, /*copy=*/false);
   }
 
   void AfterSubmit() override {
@@ -325,7 +324,7 @@ class RaceObserver final : public Observer {
 
  private:
   void Note(const OpView& op, absl::Span<const BufferAccess> accesses,
-            bool are_held) {
+            bool copy) {
     const Point enqueued_by = RunningHostFunction();
     if (accesses.empty() && !op.awaited.timeline && !enqueued_by.timeline) {
       return;
@@ -343,8 +342,7 @@ class RaceObserver final : public Observer {
       note.actor.label = std::string(op.label);
       note.actor.kernel = std::string(op.kernel);
       note.accesses = accesses;
-      if (!are_held) {
-        // The request of a command buffer's stretch is gone by AfterSubmit.
+      if (copy) {
         for (const auto& [buffer, access] : accesses) {
           note.own.push_back(
               {buffer.Slice(buffer.slice().offset, buffer.size()), access});
