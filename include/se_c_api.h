@@ -43,8 +43,9 @@
  * a host function or completion callback, a wait for the caller's own stream
  * gives FAILED_PRECONDITION; in a host function, so does one for work that
  * waits for it. A pooled stream that has been lent again is another stream.
- * Work that could get no thread for a second, as host functions hold all that
- * the system allows, ends a wait with RESOURCE_EXHAUSTED; it runs when it can.
+ * If the work has had no thread for a second, as host functions hold all that
+ * the system allows, a wait that is no poll expires within another, and its
+ * code is RESOURCE_EXHAUSTED.
  *
  * Structs that open with struct_size grow at the end in later versions. Zero
  * one, input or output, set struct_size to its sizeof, then set what you need:
@@ -147,8 +148,8 @@ typedef int32_t SE_Code;
 
 /* The device can do no more work. Only a driver may set this. */
 #define SE_ERROR_DEVICE_LOST 0x1U
-/* The caller's own timeout ran out; the work did not fail. Only the runtime
- * sets this. */
+/* The wait gave up, and the work goes on; see Timeouts. Only the runtime sets
+ * this. */
 #define SE_ERROR_WAIT_EXPIRED 0x2U
 
 /* The details of a failure. Code that the runtime calls is lent an empty one,
@@ -826,8 +827,9 @@ typedef struct SE_ExecutorApiFn {
    * work never changes.
    *
    * A failure that no call or callback has given is printed to standard error,
-   * once, when the last stream, event and execution that could give it is gone.
-   * One that the client asked for, as by an abort or a cancel, is not. */
+   * once: when the streams that have it, and their events and executions, are
+   * gone, or else at exit. One that the client asked for is not: an abort, a
+   * cancel, a quiesce, or a code given to Section_End. */
 
   SE_Status* (*Stream_Create)(SE_Executor* executor,
                               const SE_StreamOptions* options,
@@ -1157,8 +1159,10 @@ typedef struct SE_ExecutorApiFn {
    * callback had given that failure. Work that only reads the buffer, as a
    * copy's source or with SE_ACCESS_READ, does not count.
    *
-   * A later write, by another stream or a blocking copy, clears the failure if
-   * it comes after it or names the whole buffer. Nothing else consults it. */
+   * A write by another stream, or a blocking copy, takes the place of that work
+   * if it names the whole buffer, or is asked for once the failure has
+   * happened. So when streams write parts of a buffer, wait for each of the
+   * streams. Copies and kernels never consult any of this. */
   SE_Status* (*Memory_SynchronizeContents)(const SE_DeviceMemoryBase* memory,
                                            uint64_t timeout_ns);
 } SE_ExecutorApiFn;
@@ -1382,7 +1386,8 @@ typedef struct SE_DriverArg {
 /* The workgroups [next, end) of a grid, numbered with the first dimension
  * running fastest. Since 1.2. */
 typedef struct SE_DriverGroupRange {
-  uint64_t next;
+  uint64_t struct_size;
+  uint64_t next; /* the one field that the driver writes */
   uint64_t end;
   /* When *interrupts differs from interrupts_seen, the runtime wants its thread
    * back. Other threads change it, so read it with a relaxed atomic load. */
@@ -1412,12 +1417,13 @@ typedef struct SE_DriverKernelFn {
                     SE_DriverKernel* kernel, const SE_LaunchDims* dims,
                     const SE_DriverArg* args, uint32_t arg_count,
                     SE_Error* error);
-  /* Optional, since 1.2. With SE_CONCURRENCY_FREE and no native queues, it is
-   * called in place of launch, on several threads at once, so that a long
-   * launch gives way to other work and ends early on an abort. Runs the range
-   * in order on the calling thread: at least one workgroup, and then until one
-   * fails or it is interrupted. Leaves in next the first that did not succeed.
-   */
+  /* Optional, since 1.2, beside launch. With SE_CONCURRENCY_FREE and no native
+   * queues it is called instead, so that a long launch gives way to other work
+   * and ends early on an abort. Runs the range in order on the calling thread:
+   * one workgroup in any case, and then until one fails or it is interrupted,
+   * which is no error. Leaves in next the first that has not succeeded. The
+   * calls for one launch come on several threads, between those for others, and
+   * none marks its start or end. */
   SE_Code (*launch_groups)(SE_DriverDevice* device, SE_DriverKernel* kernel,
                            const SE_LaunchDims* dims, const SE_DriverArg* args,
                            uint32_t arg_count, SE_DriverGroupRange* range,

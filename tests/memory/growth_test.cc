@@ -5,6 +5,8 @@
 #include <fstream>
 #include <random>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "memory/memory_test.h"
 
 namespace se::test {
@@ -94,6 +96,70 @@ TEST_F(GrowthTest, UnderPressureEveryStreamsBlocksAreLookedAt) {
   gate.Open();
   FinishAll();
   SE_EXPECT_OK(TryTake(allocator, 200 * kMiB));
+}
+
+TEST_F(GrowthTest, ThousandsOfBlockedStreamsHideNoFinishedBlock) {
+  SE_Allocator* allocator = NewAllocator(Options());
+  SE_Stream* blocked = NewStream(executor);
+  NewGate().Hold(blocked);
+  for (int i = 0; i < 2000; ++i) {
+    SE_Stream* stream = NewStream(executor);
+    SE_EXPECT_OK(api.Stream_WaitStream(stream, blocked, nullptr));
+    const SE_DeviceMemoryBase memory = Take(allocator, 256);
+    Fill(stream, memory, 1);
+    Free(memory);
+  }
+  SE_Stream* busy = NewStream(executor);
+  for (int i = 0; i < 50; ++i) {
+    const SE_DeviceMemoryBase memory = Take(allocator, 8 * kMiB);
+    Gate& gate = UseBehindGate(busy, memory);
+    Free(memory);
+    gate.Open();
+    Finish(busy);
+  }
+  EXPECT_LT(Stats(allocator).peak_bytes_reserved, 16 * kMiB);
+}
+
+TEST_F(GrowthTest, ASnapshotTilesItsRegionsWhileAnotherThreadChurns) {
+  SE_AllocatorOptions options = Options();
+  options.region_size = 8 * kMiB;
+  SE_Allocator* allocator = NewAllocator(options);
+  for (int i = 0; i < 500; ++i) Take(allocator, 20 * kKiB, {.label = "stays"});
+  std::atomic<bool> stop{false};
+  std::thread churn([&] {
+    std::mt19937 random(1);
+    std::vector<SE_DeviceMemoryBase> live(5000);
+    while (!stop) {
+      for (SE_DeviceMemoryBase& memory : live) {
+        SE_ASSERT_OK(api.Allocator_Allocate(
+            allocator, 17 * kKiB + random() % kKiB, nullptr, &memory));
+      }
+      std::ranges::shuffle(live, random);
+      for (const SE_DeviceMemoryBase& memory : live) Free(memory);
+      Trim(allocator);
+    }
+  });
+  for (int round = 0; round < 200; ++round) {
+    const std::string json = Snapshot(allocator);
+    uint64_t end = options.region_size;
+    int stayed = 0;
+    for (const absl::string_view part : absl::StrSplit(json, '{')) {
+      uint64_t offset = 0;
+      uint64_t size = 0;
+      if (absl::StartsWith(part, R"("address")")) {
+        EXPECT_EQ(std::exchange(end, 0), options.region_size);
+      } else if (std::sscanf(std::string(part).c_str(),
+                             R"("offset":%lu,"size":%lu)", &offset,
+                             &size) == 2) {
+        EXPECT_EQ(std::exchange(end, offset + size), offset);
+        stayed += absl::StrContains(part, "stays") ? 1 : 0;
+      }
+    }
+    EXPECT_EQ(end, options.region_size);
+    EXPECT_EQ(stayed, 500);
+  }
+  stop = true;
+  churn.join();
 }
 
 TEST_F(GrowthTest, ABufferOfManyStreamsWaitsForTheLastOfThem) {

@@ -91,6 +91,51 @@ TEST_P(ContentsTest, AnExecutionHoldsItsStreams) {
   SE_EXPECT_OK(Contents(x));
 }
 
+TEST_P(ContentsTest, AnExecutionOfAnEarlierLoanHoldsNothing) {
+  SE_Execution* earlier = Register(Borrow());
+  SE_EXPECT_OK(api.Execution_BlockUntilDone(earlier, kPatience));
+  SE_Stream* borrowed = Borrow();
+  FailToWrite(borrowed, x);
+  SE_EXPECT_ERROR(Finish(borrowed), SE_NOT_FOUND);
+  Release(earlier);
+  SE_EXPECT_ERROR(Contents(x), SE_NOT_FOUND);
+  Release(borrowed);
+
+  SE_EXPECT_OK(api.Execution_BlockUntilDone(Register(Borrow()), kPatience));
+  borrowed = Borrow();
+  FailToWrite(borrowed, x);
+  SE_EXPECT_ERROR(Finish(borrowed), SE_NOT_FOUND);
+  Release(borrowed);
+  SE_EXPECT_OK(Contents(x));
+}
+
+TEST_P(ContentsTest, AWaitThatExpiresOnAnotherStreamTellsNothing) {
+  const SE_DeviceMemoryBase out = Allocate(executor, 64);
+  FailToWrite(a, x);
+  Drain(a);
+  Gate& gate = NewGate();
+  gate.Hold(b);
+  SE_EXPECT_OK(api.Stream_Copy(b, &out, &x, nullptr));
+  SE_EXPECT_ERROR(api.Executor_SynchronizeAll(executor, 1),
+                  SE_DEADLINE_EXCEEDED);
+  SE_EXPECT_ERROR(api.Memory_Synchronize(&x, 1), SE_DEADLINE_EXCEEDED);
+  Release(a);
+  gate.Open();
+  SE_EXPECT_ERROR(Contents(x), SE_NOT_FOUND);
+}
+
+TEST_P(ContentsTest, AnExecutionTellsOnlyTheFailureThatItGives) {
+  const std::array streams = {Borrow(), Borrow()};
+  Fail(streams[0], "first");
+  Drain(streams[0]);
+  FailToWrite(streams[1], x);
+  SE_Execution* execution = Register(streams);
+  SE_EXPECT_ERROR(api.Execution_BlockUntilDone(execution, kPatience),
+                  SE_NOT_FOUND, "first");
+  Release(execution);
+  SE_EXPECT_ERROR(Contents(x), SE_NOT_FOUND, "lookup");
+}
+
 TEST_P(ContentsTest, AStreamThatOnlyReadItDoesNotCount) {
   const SE_DeviceMemoryBase out = Allocate(executor, 64);
   Fill(a, x, 7);
@@ -365,6 +410,68 @@ TEST_P(UnseenFailureTest, IsNotOneThatTheClientAskedFor) {
     options.flags = SE_OP_ORDER_ONLY;
     SE_EXPECT_OK(api.Stream_WaitStream(follower, late, &options));
     SE_EXPECT_OK(Finish(follower));
+  });
+}
+
+class UnseenFaultTest : public ApiTest {
+ protected:
+  void ExpectAtExit(const std::string& pattern,
+                    const std::function<void()>& body) {
+    ::testing::FLAGS_gtest_death_test_style = "threadsafe";
+    const auto run = [&] {
+      driver = &mock::Driver::Create(mock::NativeTier());
+      SE_EXPECT_OK(api.Runtime_AddDriver(driver->init()));
+      executor = Open(driver->device().c_str());
+      stream = NewStream(executor);
+      x = Allocate(executor, 4);
+      body();
+      std::exit(HasFailure() ? 1 : 0);
+    };
+    EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), pattern);
+  }
+  // Waits for the fill, and learns nothing of how it went.
+  void FillUnseen() {
+    std::atomic<int> destroyed{0};
+    const SE_OpOptions options = CountedOptions(destroyed);
+    SE_EXPECT_OK(api.Stream_Fill(stream, &x, "x", 1, &options));
+    EXPECT_TRUE(Eventually([&] { return destroyed == 1; }));
+  }
+  void LoseDeviceOfManyStreams() {
+    for (int i = 0; i < 3; ++i) idle = NewStream(executor);
+    driver->LoseDevice();
+    FillUnseen();
+  }
+
+  mock::Driver* driver = nullptr;
+  SE_Executor* executor = nullptr;
+  SE_Stream* stream = nullptr;
+  SE_Stream* idle = nullptr;
+  SE_DeviceMemoryBase x{};
+};
+
+TEST_F(UnseenFaultTest, IsPrintedThoughItIsBlamedOnASection) {
+  ExpectAtExit("^se: unseen-failure: [^\n]*injected fault\n$", [this] {
+    SE_Section* section = nullptr;
+    void* native = nullptr;
+    SE_EXPECT_OK(
+        api.Stream_BeginSection(stream, nullptr, kPatience, &section, &native));
+    SE_EXPECT_OK(api.Section_End(section, SE_OK, nullptr));
+    driver->FailQueuedWork(1);
+    FillUnseen();
+  });
+}
+
+TEST_F(UnseenFaultTest, ALossIsPrintedOnceForAllStreams) {
+  ExpectAtExit("^se: unseen-failure: [^\n]*lost[^\n]*\n$",
+               [this] { LoseDeviceOfManyStreams(); });
+}
+
+TEST_F(UnseenFaultTest, ALossThatAnyStreamGaveIsNotPrinted) {
+  ExpectAtExit("^$", [this] {
+    LoseDeviceOfManyStreams();
+    EXPECT_TRUE(Eventually([this] {
+      return Outcome(api.Stream_Status(idle)).flags == SE_ERROR_DEVICE_LOST;
+    }));
   });
 }
 

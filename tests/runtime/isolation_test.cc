@@ -92,6 +92,16 @@ TEST_P(BusyDriverTest, HoldsUpNothingOnAnotherDevice) {
   Gate& gate = NewGate();
   gate.Hold(theirs);
   SE_EXPECT_OK(api.Stream_Copy(theirs, &source, &shared, nullptr));
+  auto cap = Sized<SE_AllocatorOptions>();
+  cap.limit = 1 << 20;
+  cap.pressure_timeout_ns = 10'000'000;
+  SE_Allocator* capped = nullptr;
+  SE_DeviceMemoryBase all{};
+  SE_ASSERT_OK(api.Allocator_Create(host, &cap, &capped));
+  SE_ASSERT_OK(api.Allocator_Allocate(Keep(capped), cap.limit, nullptr, &all));
+  const SE_DeviceMemoryBase start{all.opaque, 0, source.size};
+  SE_EXPECT_OK(api.Stream_Copy(theirs, &source, &start, nullptr));
+  SE_EXPECT_OK(api.Memory_Free(&all));
   SE_Event* event = NewEvent(busy);
   SE_EXPECT_OK(api.Stream_RecordEvent(theirs, event));
   gate.AwaitArrivals();
@@ -121,6 +131,11 @@ TEST_P(BusyDriverTest, HoldsUpNothingOnAnotherDevice) {
   SE_EXPECT_OK(api.Allocator_GetStats(AllocatorOf(host), &stats));
   EXPECT_GT(stats.bytes_pending, 0);
   EXPECT_EQ(driver->calls(mock::Call::kDeallocate), 0);
+
+  // A request that needs that block gives up in its own time.
+  SE_DeviceMemoryBase refused{};
+  SE_EXPECT_ERROR(api.Allocator_Allocate(capped, 1 << 20, nullptr, &refused),
+                  SE_RESOURCE_EXHAUSTED, "Waited 10ms");
 
   Relieve();
   SE_EXPECT_OK(api.Executor_SynchronizeAll(copier, kPatience));

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <span>
 #include <string>
 
 #include "drivers/mock_driver.h"
@@ -70,11 +71,14 @@ class TierTest : public ApiTest,
   }
   // Only the execution's own handle holds it.
   SE_Execution* Register(SE_Stream* borrowed) {
+    return Register({&borrowed, 1});
+  }
+  SE_Execution* Register(std::span<SE_Stream* const> borrowed) {
     SE_Tracker* tracker = nullptr;
     SE_EXPECT_OK(api.Tracker_Create(&tracker));
     auto options = Sized<SE_ExecutionOptions>();
-    options.streams = &borrowed;
-    options.stream_count = 1;
+    options.streams = borrowed.data();
+    options.stream_count = borrowed.size();
     uint64_t id = 0;
     SE_EXPECT_OK(api.Tracker_Register(tracker, &options, &id));
     SE_Execution* execution = nullptr;

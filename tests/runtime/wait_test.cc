@@ -182,8 +182,12 @@ TEST_F(ProcessTest, WorkThatCanGetNoThreadSaysSoUntilTheShortagePasses) {
     SE_EXPECT_OK(api.Stream_WaitStream(follower, starved, nullptr));
 
     for (SE_Stream* stream : {starved, follower}) {
-      SE_EXPECT_ERROR(api.Stream_Synchronize(stream, SE_WAIT_FOREVER),
-                      SE_RESOURCE_EXHAUSTED, "ulimit -u");
+      const Outcome outcome(api.Stream_Synchronize(stream, SE_WAIT_FOREVER));
+      EXPECT_EQ(outcome.code, SE_RESOURCE_EXHAUSTED);
+      EXPECT_EQ(outcome.flags, SE_ERROR_WAIT_EXPIRED);
+      EXPECT_THAT(outcome.message, ::testing::HasSubstr("ulimit -u"));
+      SE_EXPECT_ERROR(api.Stream_Synchronize(stream, 0), SE_DEADLINE_EXCEEDED,
+                      "ulimit -u");
     }
     // The function that runs lacks nothing.
     SE_EXPECT_ERROR(api.Stream_Synchronize(blocked, 1'000'000),

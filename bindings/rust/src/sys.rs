@@ -1692,6 +1692,7 @@ impl Default for SE_DriverArg {
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct SE_DriverGroupRange {
+    pub struct_size: u64,
     pub next: u64,
     pub end: u64,
     pub interrupts: *const u64,

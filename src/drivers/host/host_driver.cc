@@ -252,7 +252,8 @@ SE_Code Launch(SE_DriverDevice* device, SE_DriverQueue*,
                const SE_DriverArg* args, uint32_t arg_count, SE_Error* error) {
   const uint64_t never = 0;
   SE_DriverGroupRange all{
-      0, uint64_t{dims->groups[0]} * dims->groups[1] * dims->groups[2], &never,
+      sizeof(all), 0,
+      uint64_t{dims->groups[0]} * dims->groups[1] * dims->groups[2], &never,
       never};
   return LaunchGroups(device, kernel, dims, args, arg_count, &all, error);
 }

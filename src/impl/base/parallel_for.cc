@@ -79,7 +79,7 @@ bool Loop::TakeRanges(Turn* turn, Worker* helper) {
     return turn != nullptr && turn->IsOver(this) &&
            (helper != nullptr || helpers_ == (pool_.IsWaiting(*this) ? 1 : 0));
   };
-  SE_DriverGroupRange range{0, 0, pool_.interrupts(), 0};
+  SE_DriverGroupRange range{sizeof(range), 0, 0, pool_.interrupts(), 0};
   for (bool has_worked = false;; has_worked = true) {
     // Whatever changes after this has been read interrupts the body.
     range.interrupts_seen = pool_.CountInterrupts();

@@ -34,7 +34,7 @@ std::vector<Reaper*> Reaper::Unattended() {
   const std::lock_guard lock(reapers.mutex);
   for (auto& [name, reaper] : reapers.by_driver) {
     const uint64_t done = reaper.done_count();
-    if (reaper.executors_ == 0 && done != reaper.given_up_at_ &&
+    if (reaper.executors_ == 0 && done >= reaper.given_up_until_ &&
         done != reaper.Posted().last) {
       found.push_back(&reaper);
     }

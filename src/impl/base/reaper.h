@@ -37,7 +37,7 @@ class Reaper {
   static Reaper& OfDestructors() { return PerProcess<Reaper>(); }
   static Reaper& OfDriver(absl::string_view name);
   // Those of drivers that have no executor left, through which to wait for
-  // them. One that has not moved since GiveUp is left out.
+  // them. One that is still at the chores that it had at GiveUp is left out.
   static std::vector<Reaper*> Unattended();
   // Whether the calling thread is a reaper's.
   static bool IsThisThread();
@@ -47,7 +47,7 @@ class Reaper {
 
   void AddExecutor() { ++executors_; }
   void DropExecutor() { --executors_; }
-  void GiveUp() { given_up_at_ = done_count(); }
+  void GiveUp() { given_up_until_ = Posted().last; }
 
   // Chores run one at a time, in the order of posting, and may be posted under
   // any lock. One may be posted again as soon as its function has begun.
@@ -74,7 +74,7 @@ class Reaper {
   bool started_ = false;
 
   std::atomic<uint64_t> executors_{0};
-  std::atomic<uint64_t> given_up_at_{UINT64_MAX};
+  std::atomic<uint64_t> given_up_until_{0};
 
   SpinLock lock_;
   Chore* first_ = nullptr;

@@ -22,8 +22,10 @@ Execution::~Execution() {
   for (const Part& part : parts_) {
     if (part.stream) part.loan->Unclaim();
   }
-  for (const HeldPoint& end : ends_) {
-    if (Timeline* timeline = end.point().timeline) timeline->DropHolder();
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    if (Timeline* timeline = ends_[i].point().timeline) {
+      timeline->DropHolder(parts_[i].use);
+    }
   }
   for (const SE_DeviceMemoryBase& result : results_) {
     ReleaseBuffer(result.opaque).IgnoreError();
@@ -71,7 +73,7 @@ void Execution::Start(uint64_t id) {
     const Ref<Stream> stream = std::move(parts_[i].stream);
     ends_[i] =
         HeldPoint(parts_[i].loan->profiler().Seal(stream->queue().timeline()));
-    stream->queue().timeline().AddHolder();
+    parts_[i].use = stream->queue().timeline().AddHolder();
   }
   if (observed_) {
     // The timeline shows an execution even if nobody asks after it.
@@ -94,6 +96,7 @@ absl::Status Execution::BlockUntilDone(const Deadline& deadline) {
     }
   }
   absl::Status lost;
+  Point lost_at;
   for (const HeldPoint& end : ends_) {
     if (IsReached(end)) continue;
     const absl::Status waited = WaitUntilReached(end.point(), deadline);
@@ -101,9 +104,12 @@ absl::Status Execution::BlockUntilDone(const Deadline& deadline) {
     if (!waited.ok() && !end.point().timeline->interrupted()) {
       return Prefix(Name(), waited);
     }
-    lost.Update(waited);
+    if (lost.ok()) {
+      lost = waited;
+      lost_at = end.point();
+    }
   }
-  return lost.ok() ? Conclude() : Prefix(Name(), lost);
+  return lost.ok() ? Conclude() : Prefix(Name(), TellWhyNot(lost_at, lost));
 }
 
 absl::StatusOr<bool> Execution::Query() {
@@ -142,7 +148,8 @@ std::string Execution::Describe() {
   std::string json =
       absl::StrCat(R"({"id": )", id_, R"(, "label": )", JsonString(label_),
                    R"(, "done": )", done ? "true" : "false");
-  if (const absl::Status failure = done ? FirstFailure(ends_) : absl::Status();
+  if (const absl::Status failure =
+          done ? FirstFailure(ends_).status() : absl::Status();
       !failure.ok()) {
     absl::StrAppend(&json, R"(, "error": )", JsonString(failure.message()));
   }
@@ -210,7 +217,7 @@ absl::Status Execution::Conclude() {
     parts_[i].loan->EndIfDrained();
   }
   if (observed_) Announce();
-  return TellFirstFailure(ends_);
+  return FirstFailure(ends_).Tell();
 }
 
 void Execution::Announce() {

@@ -60,6 +60,7 @@ class Execution final : public RefCounted, private WhenAll {
     Ref<PoolLoan> loan;
     Ref<StreamContext> context;
     std::string name;
+    uint64_t use = 0;  // of the timeline, from Start on
   };
 
   size_t PointCount() const override { return ends_.size(); }

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <utility>
+
+#include "absl/base/optimization.h"
 
 namespace se::impl {
 namespace {
@@ -33,6 +36,7 @@ Block* BlockHeap::AddRegion(const Extent& extent) {
 
 void BlockHeap::RemoveRegion(Block* block, std::list<Region>& removed) {
   if (block->free()) Unlist(block);
+  if (walk_ == block) walk_ = FirstAfter(*block->region);
   block->region->first = nullptr;
   removed.splice(removed.end(), regions_, block->region->self);
   DeleteNode(block);
@@ -98,10 +102,24 @@ Block* BlockHeap::Split(Block* block, uint64_t size) {
 
 void BlockHeap::Join(Block* block) {
   Block* next = block->after;
+  if (ABSL_PREDICT_FALSE(walk_ == next)) walk_ = block;
   block->size += next->size;
   block->after = next->after;
   if (block->after != nullptr) block->after->before = block;
   DeleteNode(next);
+}
+
+const Block* BlockHeap::Step() {
+  const Block* block = walk_;
+  if (block != nullptr) {
+    walk_ = block->after != nullptr ? block->after : FirstAfter(*block->region);
+  }
+  return block;
+}
+
+const Block* BlockHeap::FirstAfter(const Region& region) const {
+  const auto next = std::next(region.self);
+  return next == regions_.end() ? nullptr : next->first;
 }
 
 uint64_t BlockHeap::LargestFreeBlock() const {

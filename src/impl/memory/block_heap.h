@@ -93,6 +93,14 @@ class BlockHeap {
   // ones of it.
   void VisitFree(uint64_t least, absl::FunctionRef<bool(Block*)> visit);
 
+  // One walk at a time over all blocks, region by region, between whose steps
+  // the heap may change. If a block is merged into an earlier one meanwhile,
+  // the walk steps back to that. Step gives null at the end.
+  void BeginWalk() {
+    walk_ = regions_.empty() ? nullptr : regions_.front().first;
+  }
+  const Block* Step();
+
  private:
   static constexpr uint32_t kBinsPerRow = 64;
   static constexpr uint32_t kRows = 45;
@@ -103,6 +111,7 @@ class BlockHeap {
   uint32_t NextBin(uint32_t bin) const;
   Block* FirstFitInBin(uint32_t bin, uint64_t size, uint64_t alignment,
                        Search search) const;
+  const Block* FirstAfter(const Region& region) const;
   void List(Block* block);
   void Unlist(Block* block);
 
@@ -115,6 +124,7 @@ class BlockHeap {
   void DeleteNode(Block* block);
 
   uint64_t filled_rows_ = 0;
+  const Block* walk_ = nullptr;  // what Step gives next
   Block* spare_nodes_ = nullptr;
   size_t spare_count_ = 0;
   std::array<uint64_t, kRows> filled_bins_{};

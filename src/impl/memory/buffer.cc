@@ -208,7 +208,7 @@ absl::Status BufferRef::Synchronize(const Deadline& deadline,
   if (outcome == Outcome::kOfWrites) writes = buffer_->uses_.Writes();
   lock.unlock();
 
-  absl::Status failure;
+  HeldPoint failed;
   for (const Point& use : uses) {
     // If the stream is gone, the use has finished and its outcome is forgotten.
     const auto held = Ref<Timeline>::TryShare(use.timeline);
@@ -217,12 +217,13 @@ absl::Status BufferRef::Synchronize(const Deadline& deadline,
       // A lost device may never finish, which matters below if it was to write.
       if (outcome == Outcome::kOfWrites && held && held->interrupted())
         continue;
-      return waited;
+      return held ? TellWhyNot(use, std::move(waited)) : waited;
     }
     if (!held) continue;
     held->NoteHostSync(use.sequence);
-    if (outcome == Outcome::kOfUses && failure.ok()) {
-      failure = held->Tell(held->StatusAt(use.sequence));
+    if (outcome == Outcome::kOfUses && failed.status().ok() &&
+        !held->StatusAt(use.sequence).ok()) {
+      failed = HeldPoint(use);
     }
   }
   if (uses.size() > 1) {
@@ -233,7 +234,7 @@ absl::Status BufferRef::Synchronize(const Deadline& deadline,
   for (const WeakPoint& write : writes) {
     SE_RETURN_IF_ERROR(write.timeline->TellReader(write.sequence));
   }
-  return failure;
+  return failed.Tell();
 }
 
 std::string BufferRef::label() const {

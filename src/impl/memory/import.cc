@@ -14,9 +14,10 @@ namespace se::impl {
 namespace {
 
 // The owner of one imported buffer, which holds its one reference.
-class Import final : public RefCounted, public BufferOwner {
+class Import final : public ReapedObject, public BufferOwner {
  public:
-  explicit Import(MemoryContext context) : context_(std::move(context)) {}
+  explicit Import(MemoryContext context)
+      : ReapedObject(context.device.get()), context_(std::move(context)) {}
 
   ~Import() override {
     if (extent_.dma) extent_.device->Unpin(extent_.host, extent_.size);
@@ -64,13 +65,15 @@ class Import final : public RefCounted, public BufferOwner {
       });
     }
     retired_ = &buffer;
-    last_chore_.PostAfter(buffer.uses(), context_.device->reaper(),
+    last_chore_.PostAfter(buffer.uses(), Reaper::OfDestructors(),
                           ChoreFor<&Import::End>(this));
   }
 
  private:
   void End() {
     retired_->Recycle();
+    // Memory that the driver has never seen need not wait for its reaper.
+    if (!extent_.dma && extent_.memory == nullptr) destructor_ = {};
     DropRef();
   }
 

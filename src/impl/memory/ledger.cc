@@ -10,6 +10,11 @@ constexpr uint64_t kMaxGrowthStep = uint64_t{256} << 20;
 // A region cannot go back while one byte of it is in use, so under a cap each
 // is kept to this fraction of it.
 constexpr uint64_t kStepsPerLimit = 16;
+// How many timelines an allocation looks at, unless the pool is about to grow.
+constexpr size_t kTimelinesPerAllocation = 4;
+// Then it looks at one for this many bytes. So the looking is in proportion to
+// the memory, and a timeline that is overlooked costs no more than this.
+constexpr uint64_t kGrowthPerTimeline = 1024;
 // How many of its own stream's pending blocks an allocation tries to merge,
 // rather than grow.
 constexpr size_t kMergesBeforeGrowing = 256;
@@ -20,7 +25,7 @@ constexpr uint64_t kLeastPagesPerLimit = 256;
 
 Placement Ledger::Place(const Need& need, Effort effort) {
   const bool pressed = effort == Effort::kUnderPressure;
-  if (!pending_.empty()) Reclaim(TimelinesFor(effort));
+  if (!pending_.empty()) Reclaim(TimelinesFor(need, effort));
   // After the cap was lowered, there can be room that must not be used.
   if (policy_.direct || in_use_ + need.rounded_size > policy_.limit) return {};
 
@@ -47,6 +52,14 @@ Placement Ledger::Place(const Need& need, Effort effort) {
   }
   if (free == nullptr) return {};
   return {heap_.Take(free, size, need.alignment), {}};
+}
+
+size_t Ledger::TimelinesFor(const Need& need, Effort effort) const {
+  if (effort == Effort::kUnderPressure) return SIZE_MAX;
+  if (effort == Effort::kQuick || policy_.direct)
+    return kTimelinesPerAllocation;
+  return kTimelinesPerAllocation +
+         std::max(need.rounded_size, GrowthStep()) / kGrowthPerTimeline;
 }
 
 // A small buffer in a large idle region would keep all of that under the cap.

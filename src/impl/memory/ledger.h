@@ -33,16 +33,9 @@ struct Placement {
   Point pending;  // the work that still uses the block
 };
 
-// How hard an allocation looks for a block. Only the last takes longer as the
-// streams and the blocks grow in number, so only pressure calls for it.
+// How hard an allocation looks for a block. Only the last takes ever longer as
+// the streams and the blocks grow in number, so only pressure calls for it.
 enum class Effort { kQuick, kBeforeGrowing, kUnderPressure };
-
-// How many timelines with pending blocks it looks at.
-constexpr size_t TimelinesFor(Effort effort) {
-  return effort == Effort::kQuick           ? 4
-         : effort == Effort::kBeforeGrowing ? 16
-                                            : SIZE_MAX;
-}
 
 // Decides, but does nothing: it calls no source, driver or client. Regions that
 // are to go back, and blocks that are to be checked, wait in lists for the
@@ -92,6 +85,8 @@ class Ledger {
   // --- Pending blocks ---
 
   const PendingBlocks& pending() const { return pending_; }
+  // How many timelines with pending blocks a request looks at.
+  size_t TimelinesFor(const Need& need, Effort effort) const;
   SE_APART void Reclaim(size_t max_timelines = SIZE_MAX);
   void Reclaim(Timeline& timeline);
   // A block whose work has finished, or null. It is pending until FreeChecked.
@@ -155,7 +150,7 @@ class Ledger {
   // --- Figures ---
 
   const Policy& policy() const { return policy_; }
-  const BlockHeap& heap() const { return heap_; }
+  BlockHeap& heap() { return heap_; }
   // A page that the cap cuts in two counts only up to the cap.
   uint64_t reserved() const {
     return reserved_ - policy_.limit < policy_.page_size &&

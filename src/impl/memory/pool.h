@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_set>
@@ -140,6 +141,8 @@ class Pool final : public ReapedObject, public BufferOwner {
   // pool_reports.cc
   absl::Status OutOfMemory(const AllocateRequest& request,
                            const absl::Status& cause, bool waited);
+  struct Survey;
+  Survey TakeSurvey();
   std::vector<BufferSummary> ListLive();
   void ReportLeaks();
 
@@ -158,6 +161,8 @@ class Pool final : public ReapedObject, public BufferOwner {
   // Checks and observers must see each allocation and free.
   const bool uses_caches_;
   std::array<std::atomic<ThreadCache*>, ThreadCache::kMaxCaches> caches_{};
+
+  std::mutex survey_mutex_;  // taken before the rest
 
   alignas(kCacheLine) SpinLock lock_;  // guards all that follows
   bool tidy_scheduled_ = false;

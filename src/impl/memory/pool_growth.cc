@@ -48,11 +48,19 @@ absl::Status NoRoom(uint64_t size, uint64_t max_size, uint64_t limit) {
 }
 
 // Waits up to `timeout_ns` for a change; false if none can come.
-bool AwaitRelief(const Ledger::Outlook& outlook, uint64_t timeout_ns) {
+bool AwaitRelief(const Device& device, const Ledger::Outlook& outlook,
+                 uint64_t timeout_ns) {
   for (const Point& point : outlook.points) {
     // Any other error means the caller's own work, or a lost device.
-    const absl::Status status = WaitUntilReached(point, Deadline(timeout_ns));
-    if (status.ok() || absl::IsDeadlineExceeded(status)) return true;
+    const auto reached = [&] {
+      point.PollFor(device);
+      return point.Reached();
+    };
+    const Deadline deadline(timeout_ns);
+    const absl::Status status = point.timeline->polled()
+                                    ? WaitUntil(reached, point, deadline)
+                                    : WaitUntilReached(point, deadline);
+    if (status.ok() || HasExpired(status)) return true;
   }
   if (outlook.in_flux) SleepFor(timeout_ns);
   return outlook.in_flux;
@@ -87,8 +95,8 @@ absl::StatusOr<Pool::Grant> Pool::GrantUnderPressure(
     }
     const bool hope = outlook.in_flux || !outlook.points.empty();
     const bool expired = hope && deadline->Expired();
-    if (expired ||
-        !AwaitRelief(outlook, std::min(wait_ns, deadline->RemainingNs()))) {
+    if (expired || !AwaitRelief(device(), outlook,
+                                std::min(wait_ns, deadline->RemainingNs()))) {
       SE_RETURN_IF_ERROR(device().LossStatus());
       return OutOfMemory(request, grant.status(), expired);
     }
@@ -104,8 +112,9 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need, Effort effort,
   enum Turn { kAsKnown, kCollected, kRoomMade, kWithoutPages };
   uint64_t size = 0;
   uint64_t limit = 0;
+  size_t timelines = 0;
   for (const Turn turn : {kAsKnown, kCollected, kRoomMade, kWithoutPages}) {
-    if (turn == kCollected) Collect(TimelinesFor(effort));
+    if (turn == kCollected) Collect(timelines);
     if (turn == kRoomMade) ReturnDiscarded();
     if (turn == kWithoutPages) {
       SE_ASSIGN_OR_RETURN(const std::optional<Grant> grant, PlaceInPages(need));
@@ -119,6 +128,7 @@ absl::StatusOr<Pool::Grant> Pool::PlaceOrGrow(const Need& need, Effort effort,
       ScheduleTidyIfDue();
       return Count(placement, need);
     }
+    timelines = ledger_.TimelinesFor(need, effort);
     if (turn == kAsKnown) continue;
     ledger_.MakeRoom(least);
     const bool tries_pages =

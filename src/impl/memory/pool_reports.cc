@@ -13,6 +13,33 @@
 #include "impl/sync/wait.h"
 
 namespace se::impl {
+
+struct BlockView {
+  uint64_t offset;
+  uint64_t size;
+  Block::State state;
+  std::optional<BufferSummary> buffer;
+};
+
+struct RegionView {
+  uint64_t End() const {
+    return blocks.empty() ? 0 : blocks.back().offset + blocks.back().size;
+  }
+  // It takes the place of what it has swallowed since that was seen.
+  void Add(BlockView block) {
+    while (!blocks.empty() && blocks.back().offset >= block.offset) {
+      blocks.pop_back();
+    }
+    if (!blocks.empty())
+      blocks.back().size = block.offset - blocks.back().offset;
+    blocks.push_back(std::move(block));
+  }
+
+  const Region* region;  // only to compare
+  Extent extent;
+  std::vector<BlockView> blocks;
+};
+
 namespace {
 
 constexpr size_t kLabelsInError = 5;
@@ -61,41 +88,7 @@ const char* StateName(Block::State state) {
   }
 }
 
-// What reports need of a block. These are copied under the pool's lock, and all
-// else is done after it.
-struct BlockView {
-  const Block* block;  // only to compare
-  uint64_t offset;
-  uint64_t size;
-  Block::State state;
-  Buffer* buffer;  // null unless it is used
-};
-
-struct RegionView {
-  Extent extent;
-  std::vector<BlockView> blocks;
-};
-
-std::vector<RegionView> ViewOf(const BlockHeap& heap) {
-  std::vector<RegionView> regions;
-  for (const Region& region : heap.regions()) {
-    auto& blocks = regions.emplace_back(RegionView{region.extent, {}}).blocks;
-    for (const Block* at = region.first; at != nullptr; at = at->after) {
-      blocks.push_back(
-          {at, at->offset, at->size, at->state,
-           at->state == Block::State::kUsed ? at->buffer : nullptr});
-    }
-  }
-  return regions;
-}
-
-std::optional<BufferSummary> BufferIn(const BlockView& view, const Pool& pool) {
-  if (view.buffer == nullptr) return std::nullopt;
-  return view.buffer->Summarize(pool, view.block);
-}
-
-void AppendRegion(const RegionView& region, const Pool& pool,
-                  std::string& json) {
+void AppendRegion(const RegionView& region, std::string& json) {
   const Extent& extent = region.extent;
   absl::StrAppend(
       &json, "{\"address\":",
@@ -110,7 +103,7 @@ void AppendRegion(const RegionView& region, const Pool& pool,
     absl::StrAppend(&json, std::exchange(separator, ","),
                     "{\"offset\":", block.offset, ",\"size\":", block.size,
                     ",\"state\":\"", StateName(block.state), "\"");
-    if (const auto buffer = BufferIn(block, pool)) {
+    if (const auto& buffer = block.buffer) {
       absl::StrAppend(&json, ",\"requested_size\":", buffer->size,
                       ",\"label\":", JsonString(buffer->label));
     }
@@ -120,6 +113,56 @@ void AppendRegion(const RegionView& region, const Pool& pool,
 }
 
 }  // namespace
+
+struct Pool::Survey {
+  std::vector<RegionView> regions;
+  SE_AllocatorStats stats;  // at its end
+};
+
+// It holds the lock for only so many blocks at a time.
+Pool::Survey Pool::TakeSurvey() {
+  constexpr size_t kBlocksPerLock = 1024;
+  std::vector<std::pair<const Block*, Block>> seen;
+  std::vector<Extent> extents;
+  seen.reserve(kBlocksPerLock);
+  extents.reserve(kBlocksPerLock);
+  Survey survey;
+  const std::lock_guard alone(survey_mutex_);
+  for (bool begins = true, ends = false; !ends; begins = false) {
+    {
+      const std::lock_guard lock(lock_);
+      CloseCaches();
+      if (begins) ledger_.heap().BeginWalk();
+      while (!ends && seen.size() < kBlocksPerLock) {
+        const Block* block = ledger_.heap().Step();
+        ends = block == nullptr;
+        if (ends) break;
+        seen.emplace_back(block, *block);
+        extents.push_back(block->region->extent);
+      }
+      if (ends) survey.stats = ledger_.Stats();
+    }
+    for (size_t i = 0; i < seen.size(); ++i) {
+      const auto& [address, block] = seen[i];
+      if (survey.regions.empty() ||
+          survey.regions.back().region != block.region) {
+        survey.regions.push_back({block.region, {}, {}});
+      }
+      survey.regions.back().extent = extents[i];
+      survey.regions.back().Add({block.offset, block.size, block.state,
+                                 block.state == Block::State::kUsed
+                                     ? block.buffer->Summarize(*this, address)
+                                     : std::nullopt});
+    }
+    seen.clear();
+    extents.clear();
+  }
+  // These went back to the source halfway.
+  std::erase_if(survey.regions, [](const RegionView& region) {
+    return region.End() != region.extent.size;
+  });
+  return survey;
+}
 
 SE_AllocatorStats Pool::Stats() {
   Collect();
@@ -142,11 +185,7 @@ uint64_t Pool::Check() {
 
 std::string Pool::Snapshot() {
   Collect();
-  std::unique_lock lock(lock_);
-  CloseCaches();
-  const SE_AllocatorStats stats = ledger_.Stats();
-  const std::vector<RegionView> regions = ViewOf(ledger_.heap());
-  lock.unlock();
+  const auto [regions, stats] = TakeSurvey();
 
   std::string json = absl::StrCat(
       "{\"name\":", JsonString(name_),
@@ -160,24 +199,23 @@ std::string Pool::Snapshot() {
   const char* separator = "";
   for (const RegionView& region : regions) {
     json += std::exchange(separator, ",");
-    AppendRegion(region, *this, json);
+    AppendRegion(region, json);
   }
   return json + "]}";
 }
 
 std::vector<BufferSummary> Pool::ListLive() {
-  std::unique_lock lock(lock_);
-  const std::vector<RegionView> regions = ViewOf(ledger_.heap());
-  const std::vector<Buffer*> empty(empty_buffers_.begin(),
-                                   empty_buffers_.end());
-  lock.unlock();
   std::vector<BufferSummary> live;
   const auto add = [&live](std::optional<BufferSummary> buffer) {
     if (buffer) live.push_back(*std::move(buffer));
   };
-  for (const RegionView& region : regions) {
-    for (const BlockView& block : region.blocks) add(BufferIn(block, *this));
+  for (RegionView& region : TakeSurvey().regions) {
+    for (BlockView& block : region.blocks) add(std::move(block.buffer));
   }
+  std::unique_lock lock(lock_);
+  const std::vector<Buffer*> empty(empty_buffers_.begin(),
+                                   empty_buffers_.end());
+  lock.unlock();
   for (Buffer* buffer : empty) add(buffer->Summarize(*this, nullptr));
   return live;
 }

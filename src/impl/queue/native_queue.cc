@@ -51,7 +51,8 @@ absl::Status NativeQueue::AwaitHandOver(uint64_t sequence,
   };
   if (!handed()) {
     SE_RETURN_IF_ERROR(CheckNotOwnStream(timeline()));
-    SE_RETURN_IF_ERROR(WaitUntil(handed, {&timeline(), sequence}, deadline));
+    const Point point{&timeline(), sequence};
+    SE_RETURN_IF_ERROR(TellWhyNot(point, WaitUntil(handed, point, deadline)));
   }
   return timeline().Tell(timeline().status());
 }

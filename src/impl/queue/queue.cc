@@ -147,7 +147,7 @@ Point Queue::MarkForeignWork() {
 
 void Queue::NoteLoss() {
   if (timeline_->failed()) return;
-  timeline_->Fail(Explain(device().LossStatus(), [this] {
+  Fail(Explain(device().LossStatus(), [this] {
     std::string context = absl::StrCat(device().name(), " is lost");
     if (const std::string oldest = DescribeOldest(); !oldest.empty()) {
       absl::StrAppend(&context, ", with ",
@@ -213,16 +213,24 @@ bool Queue::TryHoldFor(Point point, bool gives_up) {
 
 void Queue::OnReached() { Worker::PostOrHandOff(pool(), *this); }
 
+bool Queue::Fail(const absl::Status& failure, bool asked) {
+  if ((DetailsOf(failure).flags & SE_ERROR_DEVICE_LOST) != 0 &&
+      device().lost()) {
+    options_.loss->Fail(device().LossStatus());
+    return timeline_->FailLike(*options_.loss, failure);
+  }
+  return timeline_->Fail(failure,
+                         asked ? Timeline::Asked::kYes : Timeline::Asked::kNo);
+}
+
 void Queue::FailAt(Op& op, uint64_t sequence, const absl::Status& status) {
   const absl::Status failure = Explain(status, [&] {
     return absl::StrCat(Describe(op.View(identity_, sequence)), " failed");
   });
-  const bool asked = op.kind() == OpKind::kSection ||
-                     (absl::IsCancelled(status) && client().has_quiesced());
-  if (timeline_->Fail(failure,
-                      asked ? Timeline::Asked::kYes : Timeline::Asked::kNo)) {
-    Log(LogLevel::kError, failure.message());
-  }
+  const bool asked =
+      (op.kind() == OpKind::kSection && !op.As<SectionOp>().outcome.ok()) ||
+      (absl::IsCancelled(status) && client().has_quiesced());
+  if (Fail(failure, asked)) Log(LogLevel::kError, failure.message());
   timeline_->MarkFailedAt(sequence);
 }
 
@@ -230,8 +238,11 @@ void Queue::Inherit(Op& wait, uint64_t sequence) {
   const auto& payload = wait.As<WaitOp>();
   if (payload.order_only) return;
   // One that is over but not reached has been interrupted, and so has failed.
-  if (payload.record.held.status().ok()) return;
-  timeline_->FailLike(*payload.point.timeline);
+  absl::Status status = payload.record.held.status();
+  if (status.ok()) return;
+  // As it is: the cause names its own operation, and a long chain of streams
+  // must not make a long message.
+  timeline_->FailLike(*payload.point.timeline, std::move(status));
   timeline_->MarkFailedAt(sequence);
 }
 

@@ -33,7 +33,8 @@ struct QueueOptions {
   WorkerPool& pool;
   Ref<Client> client;
   Ref<Observer> observer;
-  std::string name;  // empty: one is made from the id
+  Ref<Timeline> loss;  // see StreamContext
+  std::string name;    // empty: one is made from the id
   int32_t priority;
   uint64_t max_pending;
   uint64_t enqueue_timeout_ns;
@@ -162,6 +163,8 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   // For one who has caught a forced unwind out of the operation at the cursor.
   SE_COLD void Abandon();
   SE_COLD void FailAt(Op& op, uint64_t sequence, const absl::Status& status);
+  // For a failure of its own work. Says whether it is the first.
+  SE_COLD bool Fail(const absl::Status& failure, bool asked = false);
   // Passes on the failure of a wait that is over.
   void Inherit(Op& wait, uint64_t sequence);
   // Tells the observer, and releases what the operation holds.

@@ -15,7 +15,7 @@ absl::Status SpreadLaunch::Run(Kernel& kernel, const SE_LaunchDims& dims,
   const uint64_t count =
       uint64_t{dims.groups[0]} * dims.groups[1] * dims.groups[2];
   if (count == 1) {
-    SE_DriverGroupRange only{0, 1, turn.pool().interrupts(), 0};
+    SE_DriverGroupRange only{sizeof(only), 0, 1, turn.pool().interrupts(), 0};
     return device.LaunchGroups(kernel.native(), dims, args, only);
   }
   const auto run = [&](Loop* loop, SE_DriverGroupRange& range,

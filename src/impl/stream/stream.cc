@@ -36,6 +36,7 @@ absl::StatusOr<QueueOptions> Prepare(StreamContext& context,
       .pool = context.pool(),
       .client = Ref<Client>::Share(&context.client()),
       .observer = context.observer(),
+      .loss = context.loss(),
       .name = std::string(name),
       .priority = options.priority,
       .max_pending = or_else(options.max_pending, kDefaultMaxPending),
@@ -94,13 +95,13 @@ Stream::Stream(Ref<StreamContext> context, Ref<Queue> queue,
       loan_(std::move(loan)) {
   context_->List(*queue_);
   queue_->timeline().BeginUse();
-  queue_->timeline().AddHolder();
+  use_ = queue_->timeline().AddHolder();
 }
 
 void Stream::UnlistAndDelete() {
   queue_->EndOfWork();  // so that teardown waits for foreign work too
   queue_->set_has_foreign_work(false);
-  queue_->timeline().DropHolder();
+  queue_->timeline().DropHolder(use_);
   context_->Unlist(*queue_);
   RefCounted::Destroy();
 }

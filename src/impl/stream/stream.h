@@ -101,6 +101,7 @@ class Stream final : public RefCounted {
   const Ref<StreamContext> context_;
   const Ref<Queue> queue_;
   const std::unique_ptr<Loan> loan_;
+  uint64_t use_ = 0;  // of the timeline
 
   SpinLock marker_lock_;
   Ref<Marker> last_marker_;

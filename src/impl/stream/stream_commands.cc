@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "impl/base/status.h"
-#include "impl/base/thread.h"
 #include "impl/stream/stream.h"
 #include "impl/sync/wait.h"
 
@@ -99,10 +98,8 @@ absl::Status Stream::Submit(OpRequest& request, CommandBuffer& commands,
     // What is enqueued may still use all that the destructor guards.
     IfMemoryAllows([&] { queue_->Abort(status); });
     const Point end = tail();
-    while (absl::IsResourceExhausted(
-               WaitUntilReached(end, Deadline(SE_WAIT_FOREVER))) &&
-           !end.timeline->interrupted()) {
-      SleepFor(kMillisecond);  // until there is a thread for it
+    while (HasExpired(WaitUntilReached(end, Deadline(SE_WAIT_FOREVER)))) {
+      // It has no thread yet.
     }
   }
   return status;

@@ -16,7 +16,8 @@ StreamContext::StreamContext(Ref<Device> device, WorkerPool& pool,
       pool_(pool),
       client_(Ref<Client>::Share(&client)),
       observer_(std::move(observer)),
-      allocator_(std::move(allocator)) {
+      allocator_(std::move(allocator)),
+      loss_(Timeline::Create(nullptr, /*polled=*/false)) {
   // Not on the driver's pool, whose workers may all be stuck in the device.
   // Only a context with streams needs telling, and it has started the shared
   // pool.
@@ -103,22 +104,22 @@ absl::Status StreamContext::SynchronizeAll(const Deadline& deadline) {
   for (const auto& [end, in_use] : ends) {
     if (in_use) SE_RETURN_IF_ERROR(CheckNotOwnStream(*end.point().timeline));
   }
-  absl::Status outcome;
+  HeldPoint failed;
   for (const auto& [end, in_use] : ends) {
-    SE_RETURN_IF_ERROR(WaitUntilReached(end.point(), deadline));
-    Timeline& timeline = *end.point().timeline;
-    timeline.NoteHostSync(end.point().sequence);
-    if (in_use && outcome.ok()) outcome = timeline.Tell(end.status());
+    const Point point = end.point();
+    SE_RETURN_IF_ERROR(TellWhyNot(point, WaitUntilReached(point, deadline)));
+    point.timeline->NoteHostSync(point.sequence);
+    if (in_use && failed.status().ok() && !end.status().ok()) failed = end;
     // The flush must see what they post.
-    timeline.AwaitWaitersFired();
+    point.timeline->AwaitWaitersFired();
   }
   for (const Point& end : observed_ends) {
     if (end.Reached()) observer_->OnHostSync(end);
   }
   ends.clear();
   SE_RETURN_IF_ERROR(AwaitTeardown(*device_, deadline));
-  outcome.Update(device_->LossStatus());
-  return outcome;
+  SE_RETURN_IF_ERROR(failed.Tell());
+  return loss_->Tell(device_->LossStatus());
 }
 
 void StreamContext::Run(Worker& worker) {

@@ -31,6 +31,9 @@ class StreamContext final : public ReapedObject, private Task {
   WorkerPool& pool() const { return pool_; }
   Client& client() const { return *client_; }
   const Ref<Observer>& observer() const { return observer_; }  // may be null
+  // Has no work. It is the cause of all failures that the loss of the device
+  // brings, so that they are told, or printed, as one.
+  const Ref<Timeline>& loss() const { return loss_; }
   // For temporary memory.
   Allocator& allocator() const { return *allocator_; }
 
@@ -68,6 +71,7 @@ class StreamContext final : public ReapedObject, private Task {
   const Ref<Client> client_;
   const Ref<Observer> observer_;
   Ref<Allocator> allocator_;
+  const Ref<Timeline> loss_;
 
   std::atomic<bool> has_had_streams_{false};
   std::mutex mutex_;

@@ -41,7 +41,7 @@ class Callback final : public WhenAll, public Recycled<Callback>, private Task {
     const Point own = points_.size() == 1 ? PointAt(0) : Point{};
     const OwnWorkScope scope({own, /*holds_stream=*/false});
     const auto may_stall = worker.MayStall();
-    client_->Notify([this] { Call(TellFirstFailure(points_)); });
+    client_->Notify([this] { Call(FirstFailure(points_).Tell()); });
   }
 
   void Call(const absl::Status& status) {
@@ -71,28 +71,18 @@ class Callback final : public WhenAll, public Recycled<Callback>, private Task {
 
 }  // namespace
 
-absl::Status FirstFailure(absl::Span<const HeldPoint> points) {
-  absl::Status first;
+HeldPoint FirstFailure(absl::Span<const HeldPoint> points) {
+  HeldPoint first;
   uint64_t first_ns = UINT64_MAX;
   for (const HeldPoint& held : points) {
-    absl::Status status = held.status();
-    if (status.ok()) continue;
+    if (held.status().ok()) continue;
     const uint64_t failed_ns = held.point().timeline->failed_ns();
     if (failed_ns < first_ns) {
-      first = std::move(status);
+      first = held;
       first_ns = failed_ns;
     }
   }
   return first;
-}
-
-absl::Status TellFirstFailure(absl::Span<const HeldPoint> points) {
-  for (const HeldPoint& held : points) {
-    if (Timeline* timeline = held.point().timeline) {
-      timeline->Tell(held.status()).IgnoreError();
-    }
-  }
-  return FirstFailure(points);
 }
 
 absl::Status AddCallback(absl::Span<const HeldPoint> points, WorkerPool& pool,

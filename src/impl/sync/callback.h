@@ -11,10 +11,9 @@
 
 namespace se::impl {
 
-// The failure that came first among `points`, which must all be reached.
-absl::Status FirstFailure(absl::Span<const HeldPoint> points);
-// The same for the client, who thereby learns that all of them have failed.
-absl::Status TellFirstFailure(absl::Span<const HeldPoint> points);
+// Of `points`, which must all be reached, the one whose failure came first; or
+// a null one.
+HeldPoint FirstFailure(absl::Span<const HeldPoint> points);
 
 // Calls `function` on a worker once all `points` are reached, with their
 // FirstFailure. Hold no lock.

@@ -176,14 +176,13 @@ bool Timeline::Fail(absl::Status status, Asked asked) {
   return SetFailure(std::move(status), asked);
 }
 
-void Timeline::FailLike(Timeline& cause) {
-  absl::Status status = cause.status();
+bool Timeline::FailLike(Timeline& cause, absl::Status status) {
   const std::lock_guard lock(lock_);
-  if (failed_) return;
+  if (failed_) return false;
   cause_ = cause.cause_;
   cause_->AddRef();
   cause_->AddWeakRef();
-  SetFailure(std::move(status), Asked::kNo);
+  return SetFailure(std::move(status), Asked::kNo);
 }
 
 // The queue advances without the lock, so the mark is made first and taken back
@@ -235,11 +234,32 @@ void Timeline::Interrupt() {
   }
 }
 
+void Timeline::BeginUse() {
+  const std::lock_guard lock(lock_);
+  origin_.store(submitted(), std::memory_order_relaxed);
+  ++uses_;
+  holders_ = 0;
+}
+
+uint64_t Timeline::AddHolder() {
+  const std::lock_guard lock(lock_);
+  ++holders_;
+  return uses_;
+}
+
+void Timeline::DropHolder(uint64_t use) {
+  const std::lock_guard lock(lock_);
+  if (use == uses_) --holders_;
+}
+
 void Timeline::NoteTold() { cause_->told_ = true; }
 
 absl::Status Timeline::TellReader(uint64_t sequence) {
   absl::Status status = StatusAt(sequence);
-  if (status.ok() || holders_ > 0) return Tell(std::move(status));
+  if (status.ok()) return status;
+  if (const std::lock_guard lock(lock_); holders_ > 0) {
+    return Tell(std::move(status));
+  }
   // This does not count as telling, or only the first reader would learn of it.
   return cause_->told_ ? absl::OkStatus() : status;
 }

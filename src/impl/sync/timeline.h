@@ -116,9 +116,10 @@ class Timeline final : public RefCounted {
   // or interrupted: its failure, unless the client has been told and has let
   // the stream go. A weak reference will do.
   absl::Status TellReader(uint64_t sequence);
-  // Counts the streams and executions that a client holds.
-  void AddHolder() { ++holders_; }
-  void DropHolder() { --holders_; }
+  // Count the stream and the execution of the queue's current user. AddHolder
+  // gives the number of that use; a holder of an earlier one no longer counts.
+  uint64_t AddHolder();
+  void DropHolder(uint64_t use);
 
   // A weak reference keeps the outcome of finished work, and nothing else. To
   // add one, hold a reference of either kind.
@@ -129,7 +130,7 @@ class Timeline final : public RefCounted {
 
   // Where the work of the queue's current user begins.
   uint64_t origin() const { return origin_.load(std::memory_order_relaxed); }
-  void BeginUse() { origin_.store(submitted(), std::memory_order_relaxed); }
+  void BeginUse();
 
   // What the oldest unfinished operation waits for, if anything. A hint, to
   // explain and to detect hangs.
@@ -160,9 +161,8 @@ class Timeline final : public RefCounted {
   // the client has asked for is never printed.
   enum class Asked { kNo, kYes };
   SE_COLD bool Fail(absl::Status status, Asked asked = Asked::kNo);
-  // With the failure of `cause` as it is: that names its own operation, and a
-  // long chain of streams must not make a long message.
-  SE_COLD void FailLike(Timeline& cause);
+  // As a consequence of the failure of `cause`.
+  SE_COLD bool FailLike(Timeline& cause, absl::Status status);
   // Fails the timeline and marks `sequence`, as asked, unless that is reached.
   SE_COLD bool CancelUnlessReached(uint64_t sequence, absl::Status status);
   // Operation `sequence` failed or was skipped. Comes before its Advance.
@@ -215,7 +215,6 @@ class Timeline final : public RefCounted {
   std::atomic<bool> observed_{false};
   std::atomic<bool> told_{false};      // of this timeline as a cause
   std::atomic<bool> to_print_{false};  // likewise
-  std::atomic<uint32_t> holders_{0};
   std::atomic<uint64_t> origin_{0};
   // Where the failure began: here, or on a timeline to which this holds a
   // reference and a weak one. Set before failed_.
@@ -232,6 +231,8 @@ class Timeline final : public RefCounted {
   Ref<SyncObserver> observer_;
   absl::Status status_;
   uint64_t failed_ns_ = 0;
+  uint64_t uses_ = 0;
+  uint32_t holders_ = 0;
 };
 
 inline bool Point::Reached() const {
@@ -258,6 +259,10 @@ class HeldPoint {
   // The point must be reached or interrupted.
   absl::Status status() const {
     return timeline_ ? timeline_->StatusAt(sequence_) : absl::OkStatus();
+  }
+  // The same, for the client.
+  absl::Status Tell() const {
+    return timeline_ ? timeline_->Tell(status()) : absl::OkStatus();
   }
 
  private:

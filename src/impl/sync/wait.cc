@@ -101,11 +101,11 @@ absl::Status SleepUntil(const Goal& goal, const Deadline& deadline) {
   };
   std::optional<Sleeper> sleeper;
   if (goal.is_announced) sleeper.emplace(goal.point);
-  const uint64_t start_ns = sleeper ? 0 : NowNs();
+  const uint64_t start_ns = NowNs();
 
   while (!goal.done()) {
     if (timeline != nullptr && timeline->interrupted()) {
-      SE_RETURN_IF_ERROR(timeline->Tell(timeline->status()));
+      SE_RETURN_IF_ERROR(timeline->status());
     }
     Shortage shortage;
     if (own.holds_stream || WorkerPool::AnyIsShort()) {
@@ -119,10 +119,15 @@ absl::Status SleepUntil(const Goal& goal, const Deadline& deadline) {
         }
       }
     }
-    if (shortage.duration_ns >= kLastingShortageNs) {
-      return Prefix(goal.describe(), shortage.status);
-    }
     const uint64_t left = deadline.RemainingNs();
+    // Never sooner than it could have expired, or a caller that tries again
+    // would spin.
+    if (shortage.duration_ns >= kLastingShortageNs &&
+        deadline.timeout_ns() != 0 &&
+        (left == 0 || NowNs() - start_ns >= kLastingShortageNs)) {
+      return WithDetails(Prefix(goal.describe(), shortage.status),
+                         {.flags = SE_ERROR_WAIT_EXPIRED});
+    }
     if (left == 0) return Expired(deadline, goal.describe(), shortage.status);
     if (sleeper) {
       sleeper->Sleep(
@@ -173,9 +178,15 @@ absl::Status WaitUntil(absl::FunctionRef<bool()> done, const Deadline& deadline,
   return Wait([done] { return done(); }, {done, describe, {}, false}, deadline);
 }
 
+absl::Status TellWhyNot(Point point, absl::Status waited) {
+  return waited.ok() || HasExpired(waited) || !point.timeline->interrupted()
+             ? waited
+             : point.timeline->Tell(std::move(waited));
+}
+
 absl::Status Synchronize(Point point, const Deadline& deadline) {
   if (point.timeline == nullptr) return absl::OkStatus();
-  SE_RETURN_IF_ERROR(WaitUntilReached(point, deadline));
+  SE_RETURN_IF_ERROR(TellWhyNot(point, WaitUntilReached(point, deadline)));
   point.timeline->NoteHostSync(point.sequence);
   return point.timeline->Tell(point.timeline->StatusAt(point.sequence));
 }

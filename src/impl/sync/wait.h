@@ -24,6 +24,9 @@ absl::Status WaitUntil(absl::FunctionRef<bool()> done, Point point,
 absl::Status WaitUntil(absl::FunctionRef<bool()> done, const Deadline& deadline,
                        absl::FunctionRef<std::string()> describe);
 
+// For the result of such a wait, on its way to the client.
+absl::Status TellWhyNot(Point point, absl::Status waited);
+
 // A client's wait: as above, then tells the observer and gives the outcome. The
 // caller holds a reference to the timeline.
 absl::Status Synchronize(Point point, const Deadline& deadline);
@@ -31,7 +34,7 @@ absl::Status Synchronize(Point point, const Deadline& deadline);
 // A client's poll: whether `point` is reached, or the failure of its work.
 absl::StatusOr<bool> Query(Point point);
 
-// Whether a wait failed because its time ran out.
+// Whether a wait gave up on work that goes on.
 bool HasExpired(const absl::Status& status);
 
 // The oldest unfinished operation on the way to `point` and, in turn, what that
