@@ -180,6 +180,10 @@ static void CompileShort(int resource) {
   }
   ExpectToPass(TryFirstLaunch, resource, is_memory ? MIB : 4);
   CHECK(Holds(executor, memory, 7));
+  /* What is compiled needs no room, even through another handle. */
+  if (resource != RLIMIT_NOFILE) return;
+  LeaveOnly(resource, 0);
+  MUST(TryFirstLaunch());
 }
 
 static void TheCompilerRunsOnlyWithRoom(void) {

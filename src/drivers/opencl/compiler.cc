@@ -7,6 +7,8 @@
 #include <mutex>
 #include <utility>
 
+#include "room.h"
+
 namespace se::opencl {
 namespace {
 
@@ -66,8 +68,24 @@ FirstLaunches::Shape FirstLaunches::ShapeOf(
   return {group_size[0], group_size[1], group_size[2], magnitude};
 }
 
-bool FirstLaunches::LookUp(const Shape& shape, cl_command_queue queue) {
+bool FirstLaunches::Enqueue(const Shape& shape, cl_command_queue queue,
+                            const std::function<void(cl_event*)>& enqueue) {
+  const std::lock_guard lock(mutex_);
   Progress& progress = shapes_[shape];
+  if (!MayCompile(progress, queue)) {
+    enqueue(nullptr);
+    return progress.compiled;
+  }
+  RequireRoomToLink();
+  const CompilerCall call;
+  Followed& launch = progress.waiting[queue];
+  cl_event event = nullptr;
+  enqueue(&event);
+  launch.Take(event);
+  return false;
+}
+
+bool FirstLaunches::MayCompile(Progress& progress, cl_command_queue queue) {
   auto& waiting = progress.waiting;
   if (!progress.compiled && !waiting.empty()) {
     const auto own = waiting.find(queue);
@@ -77,10 +95,8 @@ bool FirstLaunches::LookUp(const Shape& shape, cl_command_queue queue) {
     progress.compiled = status >= CL_COMPLETE;
     waiting.erase(earlier);
   }
-  if (!progress.compiled) return true;
-  waiting.clear();
-  last_compiled_ = shape;
-  return false;
+  if (progress.compiled) waiting.clear();
+  return !progress.compiled;
 }
 
 FirstLaunches::Followed::Followed() {

@@ -4,8 +4,10 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <list>
 #include <map>
+#include <mutex>
 
 #include "api.h"
 #include "kit/exit_guard.h"
@@ -23,7 +25,7 @@ class CompilerCall {
 
 // PoCL compiles a kernel again for each shape of launch, on a thread of its
 // own, when the launch's turn has come. This follows one kernel's launches
-// until one of each shape has begun to run. Not thread-safe.
+// until one of each shape has begun to run. Thread-safe.
 class FirstLaunches {
  public:
   // The size of a group, and then the magnitude of the grid.
@@ -31,19 +33,10 @@ class FirstLaunches {
   static Shape ShapeOf(const std::array<size_t, 3>& group_size,
                        const std::array<size_t, 3>& items);
 
-  // False if such a launch has run, or is ahead in the queue.
-  bool MayCompile(const Shape& shape, cl_command_queue queue) {
-    return shape != last_compiled_ && LookUp(shape, queue);
-  }
-
-  // Calls enqueue(cl_event*), and makes exit wait for that launch to begin.
-  template <typename Enqueue>
-  void Follow(const Shape& shape, cl_command_queue queue, Enqueue enqueue) {
-    Followed& launch = shapes_[shape].waiting[queue];
-    cl_event event = nullptr;
-    enqueue(&event);
-    launch.Take(event);
-  }
+  // Calls enqueue(cl_event*), with null unless the launch may compile. Says
+  // whether the shape is compiled for good.
+  bool Enqueue(const Shape& shape, cl_command_queue queue,
+               const std::function<void(cl_event*)>& enqueue);
 
  private:
   // A launch that exit knows of, for as long as this lasts.
@@ -65,11 +58,12 @@ class FirstLaunches {
     std::map<cl_command_queue, Followed> waiting;
   };
 
-  bool LookUp(const Shape& shape, cl_command_queue queue);
+  // False if such a launch has run, or is ahead in the queue.
+  static bool MayCompile(Progress& progress, cl_command_queue queue);
 
+  std::mutex mutex_;
   // No more than the vendor keeps binaries for.
   std::map<Shape, Progress> shapes_;
-  Shape last_compiled_{};
 };
 
 }  // namespace se::opencl

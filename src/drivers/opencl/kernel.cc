@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -13,10 +14,6 @@ namespace {
 
 // Without warnings, the start of a long log is about what went wrong.
 constexpr const char* kBuildOptions = "-cl-kernel-arg-info -w";
-
-cl_program Native(SE_DriverModule* module) {
-  return reinterpret_cast<cl_program>(module);
-}
 
 // The text without a byte-order mark, final NULs or the CR of a CRLF.
 std::string CleanSource(std::string_view text) {
@@ -153,22 +150,22 @@ void LoadModule(SE_DriverDevice* device, const char* /*format*/,
                 "the OpenCL C source does not compile:\n" + log, code};
   }
   Check(code, "clBuildProgram");
-  *module = reinterpret_cast<SE_DriverModule*>(program.release());
-}
-
-void UnloadModule(SE_DriverDevice* /*device*/, SE_DriverModule* module) {
-  if (const kit::ExitGuard::Call call; call.allowed()) {
-    Cl().ReleaseProgram(Native(module));
-  }
+  auto loaded = std::make_unique<SE_DriverModule>();
+  loaded->native = std::move(program);
+  *module = loaded.release();
 }
 
 void GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
                const char* name, SE_DriverKernel** kernel,
                SE_KernelInfo* info) {
   const CompilerCall call;
-  CheckHasKernel(Native(module), name);
+  CheckHasKernel(module->native.get(), name);
   auto found = std::make_unique<SE_DriverKernel>();
-  found->native.reset(SE_CL_MAKE(CreateKernel, Native(module), name));
+  found->native.reset(SE_CL_MAKE(CreateKernel, module->native.get(), name));
+  if (device->facts->is_processor()) {
+    const std::lock_guard lock(module->mutex);
+    found->first_launches = &module->first_launches[name];
+  }
 
   SE_KernelInfo full{};
   full.struct_size = info->struct_size;
@@ -200,7 +197,7 @@ void GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
   *kernel = found.release();
 }
 
-void Launch(SE_DriverDevice* device, SE_DriverQueue* queue,
+void Launch(SE_DriverDevice* /*device*/, SE_DriverQueue* queue,
             SE_DriverKernel* kernel, const SE_LaunchDims* dims,
             const SE_DriverArg* args, uint32_t arg_count) {
   // OpenCL would take the missing ones from the launch before.
@@ -233,13 +230,11 @@ void Launch(SE_DriverDevice* device, SE_DriverQueue* queue,
             nullptr, items.data(), group_size.data(), 0, nullptr, event);
     };
     const auto shape = FirstLaunches::ShapeOf(group_size, items);
-    if (device->facts->is_processor() &&
-        kernel->first_launches.MayCompile(shape, native)) {
-      RequireRoomToLink();
-      const CompilerCall call;
-      kernel->first_launches.Follow(shape, native, enqueue);
-    } else {
+    if (kernel->first_launches == nullptr || shape == kernel->compiled_shape) {
       enqueue(nullptr);
+    } else if (kernel->first_launches->Enqueue(shape, native,
+                                               std::cref(enqueue))) {
+      kernel->compiled_shape = shape;
     }
   }
   SE_CL(Flush, queue->native.get());
