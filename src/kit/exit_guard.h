@@ -51,8 +51,23 @@ class ExitGuard {
     if (is_compiling != nullptr) is_compiling_ = is_compiling;
     if (process_.exchange(getpid()) == 0) std::atexit(Close);
     thread_local const Sentinel sentinel;
-    // For an exit on a thread that has no sentinel, this is the next best.
-    Renew(renewals_by_calls_);
+    if (gettid() == getpid()) guards_main_thread_ = true;
+    Renew();
+  }
+
+  // Whether Arm has been called on the thread that is likeliest to exit.
+  static bool GuardsMainThread() { return guards_main_thread_; }
+
+  // The next best, for an exit on a thread that has not called Arm: a handler
+  // that is younger than the objects so far. Handlers cannot be taken back, so
+  // in the end it gives false; by then a compiler has all its objects.
+  static bool Renew() {
+    constexpr int kMostRenewals = 16384;
+    const pid_t exiting = exiting_thread_;
+    if (renewals_ >= kMostRenewals || (exiting != 0 && exiting != gettid()))
+      return false;
+    ++renewals_;
+    return std::atexit(Begin) == 0;
   }
 
  private:
@@ -61,18 +76,10 @@ class ExitGuard {
   struct Sentinel {
     // Any thread but the main one may simply be ending.
     ~Sentinel() {
-      if (gettid() == getpid()) renewals_by_threads_ = 0;
-      Renew(renewals_by_threads_);
+      if (gettid() == getpid()) renewals_ = 0;
+      Renew();
     }
   };
-
-  // Handlers cannot be taken back, and a compiler soon has all its objects.
-  static void Renew(std::atomic<int>& renewals) {
-    constexpr int kMostRenewals = 256;
-    if (renewals >= kMostRenewals) return;
-    ++renewals;
-    std::atexit(Begin);
-  }
 
   // The program's own handlers may follow, and use the compiler.
   static void Begin() {
@@ -107,8 +114,8 @@ class ExitGuard {
   static inline constinit std::atomic<pid_t> process_{0};
   static inline constinit std::atomic<pid_t> exiting_thread_{0};
   static inline constinit std::atomic<int> calls_{0};
-  static inline constinit std::atomic<int> renewals_by_calls_{0};
-  static inline constinit std::atomic<int> renewals_by_threads_{0};
+  static inline constinit std::atomic<int> renewals_{0};
+  static inline constinit std::atomic<bool> guards_main_thread_{false};
   static inline constinit std::atomic<IsCompiling> is_compiling_{nullptr};
   static inline constinit Duration waited_{};  // by the exiting thread
 };

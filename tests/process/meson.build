@@ -6,6 +6,7 @@ process_plugin = shared_module('process_plugin', 'plugin.c',
 if is_variable('pocl_env')
   test('process_opencl',
     executable('process_opencl_test', 'opencl.c',
+      export_dynamic: true,
       dependencies: plain_test_dep,
       override_options: test_options,
     ),

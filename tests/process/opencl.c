@@ -1,4 +1,5 @@
 /* PoCL in a process that meets the system's limits, or exits under its feet. */
+#include <dlfcn.h>
 #include <ftw.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -275,6 +276,49 @@ static void ExitDoesNotWaitForAnEndlessKernel(void) {
   InColdChild(SpinAndExit, 0);
 }
 
+#if !defined(SE_SANITIZED)
+static Counter drivers_handlers;
+
+/* What atexit calls. */
+int __cxa_atexit(void (*handler)(void*), void* argument, void* library) {
+  Dl_info info;
+  if (dladdr(library, &info) && strstr(info.dli_fname, "se_driver_opencl")) {
+    Count(&drivers_handlers);
+  }
+  int (*next)(void (*)(void*), void*, void*) = dlsym(RTLD_NEXT, "__cxa_atexit");
+  return next(handler, argument, library);
+}
+
+/* The last launch never gets PoCL's one thread, and so seems to be compiled. */
+static void* LaunchBesideAnEndlessKernel(void* unused) {
+  Prepare();
+  SE_Stream* other = NewStream(executor);
+  MUST(TryBuild());
+  MUST(TryLaunch("spin", 64));
+  stream = other;
+  memory = Allocate(executor, 64);
+  MUST(TryLaunch("set", 16));
+  return unused;
+}
+
+static void CountHandlers(int unused) {
+  setenv("POCL_MAX_PTHREAD_COUNT", "1", 1);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, LaunchBesideAnEndlessKernel, &unused) ==
+        0);
+  pthread_join(thread, NULL);
+  AwaitCount(&drivers_handlers, CountOf(&drivers_handlers) + 10);
+}
+#endif
+
+static void ForAMainThreadThatNeverCalledTheHandlerIsKeptYoungest(void) {
+#if defined(SE_SANITIZED)
+  Skip("a sanitizer has its own atexit");
+#else
+  InColdChild(CountHandlers, 0);
+#endif
+}
+
 int main(int argc, char** argv) {
   const Case cases[] = {
       CASE(AShortageAtTheStartPasses),
@@ -284,6 +328,7 @@ int main(int argc, char** argv) {
       CASE(ExitWaitsForTheCompilationOfALaunch),
       CASE(ExitWaitsForABuildOnAnotherThread),
       CASE(ExitDoesNotWaitForAnEndlessKernel),
+      CASE(ForAMainThreadThatNeverCalledTheHandlerIsKeptYoungest),
   };
   (void)argc;
   return RunCases(cases, COUNT_OF(cases), argv + 1);

@@ -1,10 +1,13 @@
 #include "compiler.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <bit>
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "room.h"
@@ -20,6 +23,7 @@ constexpr auto kPatienceForQueued = std::chrono::seconds(1);
 struct FollowedEvents {
   std::mutex mutex;
   std::list<Owned<cl_event>> events;
+  bool watched = false;
 };
 
 FollowedEvents& AllFollowed() {
@@ -38,15 +42,38 @@ cl_int ProgressOf(cl_event event) {
   return status;
 }
 
+bool AnyIs(cl_int status, const FollowedEvents& all) {
+  return std::ranges::any_of(all.events,
+                             [status](const Owned<cl_event>& event) {
+                               return ProgressOf(event.get()) == status;
+                             });
+}
+
 bool IsCompiling(kit::ExitGuard::Duration waited) {
   FollowedEvents& all = AllFollowed();
   const std::lock_guard lock(all.mutex);
-  return std::ranges::any_of(
-      all.events, [waited](const Owned<cl_event>& event) {
-        const cl_int status = ProgressOf(event.get());
-        return (status == CL_SUBMITTED && waited < kPatienceForSubmitted) ||
-               (status == CL_QUEUED && waited < kPatienceForQueued);
-      });
+  // In the order in which a launch passes through them.
+  return (waited < kPatienceForQueued && AnyIs(CL_QUEUED, all)) ||
+         (waited < kPatienceForSubmitted && AnyIs(CL_SUBMITTED, all));
+}
+
+// Keeps exit's youngest handler ours while launches are compiled.
+void* WatchLaunches(void* /*unused*/) {
+  pthread_setname_np(pthread_self(), "se-opencl");
+  FollowedEvents& all = AllFollowed();
+  for (;;) {
+    std::unique_lock lock(all.mutex);
+    const bool is_queued = AnyIs(CL_QUEUED, all);
+    const bool is_compiling = AnyIs(CL_SUBMITTED, all);
+    all.watched = is_compiling ? kit::ExitGuard::Renew() : is_queued;
+    if (!all.watched) return nullptr;
+    // Longer with many launches, so that looking takes a small part of the
+    // time.
+    const std::chrono::microseconds nap((is_compiling ? 50 : 1000) +
+                                        all.events.size());
+    lock.unlock();
+    std::this_thread::sleep_for(nap);
+  }
 }
 
 }  // namespace
@@ -114,8 +141,13 @@ FirstLaunches::Followed::~Followed() {
 }
 
 void FirstLaunches::Followed::Take(cl_event event) {
-  const std::lock_guard lock(AllFollowed().mutex);
+  FollowedEvents& all = AllFollowed();
+  const std::lock_guard lock(all.mutex);
   place_->reset(event);
+  if (all.watched || kit::ExitGuard::GuardsMainThread()) return;
+  pthread_t thread;
+  all.watched = StartQuietThread(&thread, WatchLaunches, nullptr);
+  if (all.watched) pthread_detach(thread);
 }
 
 }  // namespace se::opencl

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "errors.h"
+#include "kit/exit_guard.h"
 #include "kit/thread_shortage.h"
 
 namespace se::opencl {
@@ -57,16 +58,10 @@ kit::Limit ThreadShortage(size_t count) {
   };
   gate.lock();
   const std::unique_ptr<std::mutex, decltype(end)> ender(&gate, end);
-  // They must not take a signal that is meant for the program.
-  sigset_t all;
-  sigset_t original;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &original);
-  while (started < count && pthread_create(&trials[started].thread, nullptr,
-                                           pass, &trials[started]) == 0) {
+  while (started < count &&
+         StartQuietThread(&trials[started].thread, pass, &trials[started])) {
     ++started;
   }
-  pthread_sigmask(SIG_SETMASK, &original, nullptr);
   return started < count ? kit::LimitBehindThreadFailure() : kit::Limit();
 }
 
@@ -104,6 +99,16 @@ size_t CountPoclThreads() {
 
 }  // namespace
 
+bool StartQuietThread(pthread_t* thread, void* (*body)(void*), void* argument) {
+  sigset_t all;
+  sigset_t original;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &original);
+  const int error = pthread_create(thread, nullptr, body, argument);
+  pthread_sigmask(SIG_SETMASK, &original, nullptr);
+  return error == 0;
+}
+
 void RequireRoomForPlatforms() {
   Require("load its platforms", {.descriptors = 8,
                                  .bytes = 32 * kMebibyte,
@@ -135,10 +140,11 @@ void RequireRoomToBuild() {
 }
 
 void RequireRoomToLink() {
-  Require("compile a kernel for its first launch", {.descriptors = 16,
-                                                    .bytes = 16 * kMebibyte,
-                                                    .mappings = 64,
-                                                    .threads = 1});
+  Require("compile a kernel for its first launch",
+          {.descriptors = 16,
+           .bytes = 16 * kMebibyte,
+           .mappings = 64,
+           .threads = kit::ExitGuard::GuardsMainThread() ? 1U : 2U});
 }
 
 }  // namespace se::opencl

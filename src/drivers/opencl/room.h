@@ -5,6 +5,8 @@
 #ifndef SE_DRIVERS_OPENCL_ROOM_H_
 #define SE_DRIVERS_OPENCL_ROOM_H_
 
+#include <pthread.h>
+
 #include <cstdint>
 
 namespace se::opencl {
@@ -20,6 +22,10 @@ void RequireRoomForPocl();
 void RequireRoomToAllocate(uint64_t size);
 void RequireRoomToBuild();
 void RequireRoomToLink();
+
+// pthread_create, for a thread that takes no signal that is meant for the
+// program.
+bool StartQuietThread(pthread_t* thread, void* (*body)(void*), void* argument);
 
 }  // namespace se::opencl
 
