@@ -8,8 +8,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
   build_packages=(g++ meson ninja-build pkg-config libabsl-dev)
   abseil_packages=(cmake dpkg-dev ninja-build pkg-config)
   test_packages=(libgtest-dev libgmock-dev clang libclang-rt-dev python3
-    python3-clang python3-pytest ocl-icd-opencl-dev pocl-opencl-icd oclgrind
-    "${abseil_packages[@]}")
+    python3-clang python3-dev python3-pytest ocl-icd-opencl-dev pocl-opencl-icd
+    oclgrind "${abseil_packages[@]}")
   lint_packages=(clang-format clang-tidy shellcheck git python3-venv
     libbenchmark-dev libopenmpi-dev libtbb-dev libomp-dev llvm-dev)
   release_options=(-Dself_contained=true -Dlibdir=lib)
