@@ -2,6 +2,9 @@
 
 Writes the module se_runtime._declarations: the C declarations, ready for cffi to load without a
 parser, and the macros as constants. HEADER stands in for se_c_api.h.
+
+Handles, statuses and each `void*` that is not const become numbers. So cffi takes an int, a Count
+or a Loan for them, and the core can read what cffi gives.
 """
 
 import ast
@@ -14,12 +17,13 @@ import cffi
 
 HERE = Path(__file__).resolve().parent
 API_HEADER = HERE.parents[1] / "include/se_c_api.h"
-OWN_HEADERS = [HERE / "native/support.h", HERE / "native/histogram.h"]
+OWN_HEADER = HERE / "histogram/histogram.h"
 
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 CPLUSPLUS_ONLY = re.compile(r"^#ifdef __cplusplus$.*?^#endif", re.DOTALL | re.MULTILINE)
 DIRECTIVE_OR_EXPORT = re.compile(r"^#.*$|\bSE_EXPORT\b", re.MULTILINE)
 CONSTANT = re.compile(r"^#define (?!SE_EXPORT)(SE_\w+) +(\S.*?) *$", re.MULTILINE)
+OPAQUE_STRUCT = re.compile(r"^typedef struct (\w+) \1;", re.MULTILINE)
 
 
 def value_of(name: str, text: str) -> object:
@@ -31,12 +35,17 @@ def value_of(name: str, text: str) -> object:
         sys.exit(f"declare.py: {name} is {text}, which is no plain number or string")
 
 
+def with_numbers(text: str) -> str:
+    handles = [name for name in OPAQUE_STRUCT.findall(text) if f"struct {name} {{" not in text]
+    return re.sub(rf"\b({'|'.join(handles)}|(?<!const )void)\*", "uintptr_t", text)
+
+
 def main(output: Path, api_header: Path = API_HEADER) -> None:
-    text = "\n".join(header.read_text(encoding="utf-8") for header in [api_header, *OWN_HEADERS])
+    text = "\n".join(header.read_text(encoding="utf-8") for header in [api_header, OWN_HEADER])
     text = CPLUSPLUS_ONLY.sub("", COMMENT.sub(" ", text.replace("\\\n", " ")))
 
     ffi = cffi.FFI()
-    ffi.cdef(DIRECTIVE_OR_EXPORT.sub("", text))
+    ffi.cdef(with_numbers(DIRECTIVE_OR_EXPORT.sub("", text)))
     ffi.set_source("se_runtime._declarations", None)
     with redirect_stdout(None):
         ffi.emit_python_code(str(output))

@@ -1,25 +1,40 @@
-# Nothing here is an extension module: cffi opens the native parts, which are
-# installed under the library's folder. So one wheel serves every Python.
+# The native parts are installed under the library's folder, where the package
+# finds them. So the wheel is tied to no version of Python.
 python_native = {'install': get_option('python'),
                  'build_by_default': get_option('python'),
                  'install_dir': get_option('libdir') / 'se' / 'python',
                  'install_tag': 'runtime'}
 
+if get_option('python')
+  python = import('python').find_installation(pure: true, modules: 'cffi')
+else
+  python = find_program('python3')
+endif
+python_headers = run_command(python, '-c',
+  'import sysconfig; print(sysconfig.get_path("include"))', check: true,
+).stdout().strip()
+if get_option('python') and not import('fs').is_file(python_headers / 'Python.h')
+  error('Python.h is not in @0@; install python3-dev'.format(python_headers))
+endif
+
 python_targets = runtime_targets + [
-  shared_module('se_python', 'native/copies.c', 'native/support.c',
+  shared_module('_core.abi3',
+    'core/calls.c', 'core/copies.c', 'core/counts.c', 'core/cycles.c',
+    'core/dropper.c', 'core/loans.c', 'core/module.c', 'core/tensors.c',
+    name_prefix: '',
+    c_args: ['-isystem', python_headers],
+    gnu_symbol_visibility: 'hidden',
     dependencies: [se_c_api_dep, threads_dep],
-    # The runtime may call it until the process ends.
-    link_args: '-Wl,-z,nodelete',
     kwargs: python_native,
   ),
-  shared_module('se_histogram', 'native/histogram.cc',
+  shared_module('se_histogram', 'histogram/histogram.cc',
     '../../src/wrappers/status.cc',
     include_directories: include_directories('../../examples'),
     cpp_args: '-ffunction-sections',
     dependencies: [se_c_api_dep, runtime_absl_dep, shipped_dep],
     link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' +
-                meson.current_source_dir() / 'native/histogram.map'],
-    link_depends: 'native/histogram.map',
+                meson.current_source_dir() / 'histogram/histogram.map'],
+    link_depends: 'histogram/histogram.map',
     kwargs: python_native,
   ),
 ]
@@ -42,7 +57,6 @@ if not get_option('python')
   subdir_done()
 endif
 
-python = import('python').find_installation(pure: true, modules: 'cffi')
 package_dir = python.get_install_dir() / 'se_runtime'
 
 install_subdir('se_runtime',
@@ -53,8 +67,7 @@ install_subdir('se_runtime',
 python_targets += custom_target('declarations',
   input: 'declare.py',
   output: '_declarations.py',
-  depend_files: ['../../include/se_c_api.h', 'native/support.h',
-                 'native/histogram.h'],
+  depend_files: ['../../include/se_c_api.h', 'histogram/histogram.h'],
   command: [python, '@INPUT@', '@OUTPUT@'],
   install: true,
   install_dir: package_dir,

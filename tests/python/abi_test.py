@@ -12,11 +12,12 @@ from se_runtime import _declarations
 from stage import stage
 
 SOURCE = "".join(path.read_text() for path in Path(se.__file__).parent.glob("_[a-z]*.py"))
+SOURCE += "".join(path.read_text() for path in (ROOT / "bindings/python/core").glob("*.c"))
 
 
 def test_every_entry_of_the_table_is_used():
     fields = {name for name, _ in _declarations.ffi.typeof("SE_ExecutorApiFn").fields}
-    used = set(re.findall(r"\bapi\.(\w+)", SOURCE)) | {
+    used = set(re.findall(r"\bapi(?:\.|->)(\w+)", SOURCE)) | {
         f"{prefix}_{entry}"
         for prefix in re.findall(r'_ENTRY_PREFIX = "(\w+)"', SOURCE)
         for entry in re.findall(r"_ENTRY_PREFIX}_(\w+)", SOURCE)

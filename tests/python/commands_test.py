@@ -1,12 +1,11 @@
 import gc
 import threading
-import time
 import weakref
 
 import numpy as np
 import pytest
 import se_runtime as se
-from helpers import BUILD, PATIENCE, needs_cuda, run_script
+from helpers import BUILD, PATIENCE, collect_until, failure_of, needs_cuda, run_script
 
 
 @pytest.fixture
@@ -15,25 +14,9 @@ def add(host):
     return host.load_module("host-path", BUILD / "tests/driver/libkernels_1.so").kernel("add")
 
 
-def failure_of(work):
-    with pytest.raises(se.Error) as raised:
-        work.synchronize()
-    return raised.value
-
-
-def collect_until(condition):
-    """No wait covers a callback, or what it lets go of."""
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        gc.collect()
-
-
-def await_callbacks(stream):
-    """Returns once nothing but streams and events keeps the exceptions of its submissions."""
-    submissions = [each for each in gc.get_objects() if type(each).__name__ == "_Submissions"]
-    failure_of(stream)
-    collect_until(lambda: not any(each._unfinished for each in submissions))
+def settle(executor):
+    """Returns once nothing but streams and events keeps the exceptions of finished work."""
+    failure_of(executor)
     gc.collect()
 
 
@@ -132,11 +115,25 @@ def test_each_submission_has_its_own_exception_as_the_cause(dev):
         for stream in streams:
             stream.submit(commands)
     waiter.wait(streams[0])
-    await_callbacks(waiter)
+    settle(dev)
     errors = [failure_of(stream) for stream in streams]
     assert {error.__cause__.args[0] for error in errors} == {"row 0", "row 1", "row 2"}
     assert all(str(error.__cause__) in str(error) and "parse" in str(error) for error in errors)
     assert failure_of(waiter).__cause__ is errors[0].__cause__
+
+
+def test_many_submissions_that_fail_together_keep_their_causes(host, gate):
+    commands, blocked, rows = host.command_buffer(), host.stream(), iter(range(100))
+    commands.call(lambda: {}[next(rows)])
+    commands.finalize()
+    blocked.call(gate)
+    streams = [host.stream() for _ in range(100)]
+    for stream in streams:
+        stream.wait(blocked)
+        stream.submit(commands)
+    gate.open()
+    settle(host)
+    assert {failure_of(stream).__cause__.args[0] for stream in streams} == set(range(100))
 
 
 def test_an_exception_lives_only_as_long_as_the_stream_that_it_failed(host, gate):
@@ -158,7 +155,7 @@ def test_an_exception_lives_only_as_long_as_the_stream_that_it_failed(host, gate
     exception = weakref.ref(failure_of(failed).__cause__)
     gate.open()
     healthy.synchronize()
-    await_callbacks(failed)
+    settle(host)
     assert exception() is not None
     del failed
     collect_until(lambda: exception() is None)

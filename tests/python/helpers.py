@@ -1,9 +1,13 @@
+import ctypes
+import gc
+import mmap
 import os
 import re
 import subprocess
 import sys
 import textwrap
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -31,6 +35,38 @@ class Gate:
     def __call__(self):
         self.entered.set()
         assert self._opened.wait(PATIENCE)
+
+
+class Maps:
+    """A source of regions."""
+
+    def __init__(self):
+        self.maps = {}
+
+    def allocate(self, size, _alignment):
+        mapped = mmap.mmap(-1, size)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(mapped))
+        self.maps[address] = mapped
+        return address
+
+    def free(self, region, size):
+        assert len(self.maps.pop(region)) == size
+
+
+def failure_of(work):
+    import se_runtime  # conftest.py stages it
+
+    with pytest.raises(se_runtime.Error) as raised:
+        work.synchronize()
+    return raised.value
+
+
+def collect_until(condition):
+    """No wait covers a callback, or what it lets go of."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        gc.collect()
 
 
 def run(*command, env=None, **options):

@@ -1,15 +1,15 @@
 """Buffers, allocators and checks."""
 
+import contextlib
 import ctypes
 import gc
 import json
-import mmap
 import queue
 
 import numpy as np
 import pytest
 import se_runtime as se
-from helpers import PATIENCE, needs_cuda
+from helpers import PATIENCE, Maps, needs_cuda
 
 MIB = 1 << 20
 DATA = bytes(range(24))
@@ -104,6 +104,80 @@ def test_buffers_in_cycles_are_collected_under_pressure():
     assert dev.memory_stats().allocation_count == 12
 
 
+@contextlib.contextmanager
+def full_collections():
+    seen = []
+
+    def note(phase, info):
+        if phase == "start" and info["generation"] == 2:
+            seen.append(info)
+
+    gc.disable()
+    gc.callbacks.append(note)
+    try:
+        yield seen
+    finally:
+        gc.callbacks.remove(note)
+        gc.enable()
+
+
+def test_the_collector_does_not_run_when_waiting_helps(gate):
+    options = se.AllocatorOptions(limit="4M", pressure_timeout=PATIENCE)
+    dev = se.open("host:0", device_allocator=options)
+    stream = dev.stream()
+    stream.call(gate, uses=[dev.allocate(4 * MIB)])
+    dev.allocator.set_pressure_hook(lambda _size: gate.open())
+    with full_collections() as seen:
+        assert stream.allocate_temporary(MIB).size + dev.allocate(3 * MIB).size == 4 * MIB
+    assert not seen
+
+
+@pytest.mark.parametrize(
+    "allocate",
+    [
+        lambda dev, _: dev.allocate(3 * MIB),
+        lambda dev, _: dev.stream().allocate_temporary(3 * MIB),
+        lambda _, x: np.from_dlpack(x, copy=True),
+    ],
+    ids=["plain", "temporary", "export"],
+)
+def test_the_collector_runs_once_when_waiting_cannot_help(allocate):
+    dev = se.open("host:0", memory_limit="8M")
+    x = dev.allocate(3 * MIB)
+    with full_collections() as seen:
+        cycle = [dev.allocate(4 * MIB)]
+        cycle.append(cycle)
+        del cycle
+        allocate(dev, x)
+    assert len(seen) == 1
+
+
+def test_the_collector_runs_when_waiting_has_not_helped(gate):
+    dev = se.open("host:0", device_allocator=se.AllocatorOptions(limit="8M", pressure_timeout=0.2))
+    dev.stream().call(gate, uses=[dev.allocate(4 * MIB)])
+    with full_collections() as seen:
+        cycle = [dev.allocate(4 * MIB)]
+        cycle.append(cycle)
+        del cycle
+        dev.allocate(4 * MIB)
+    assert len(seen) == 1
+
+
+def test_ctrl_c_in_a_hook_reaches_the_caller_and_loses_no_buffer():
+    dev = se.open("host:0", memory_limit="4M")
+    cache = [dev.allocate(4 * MIB)]
+
+    def evict(_size):
+        cache.clear()
+        raise KeyboardInterrupt
+
+    dev.allocator.set_pressure_hook(evict)
+    with pytest.raises(KeyboardInterrupt):
+        dev.allocate(MIB)
+    gc.collect()
+    assert (dev.memory_stats().allocation_count, dev.memory_stats().live_count) == (2, 0)
+
+
 def test_the_pressure_hook_may_free_and_else_the_error_explains():
     dev, asked = se.open("host:0", memory_limit=4 * MIB), []
     cache = [dev.allocate(4 * MIB)]
@@ -132,20 +206,6 @@ def test_statistics_cap_trim_and_snapshot(dev):
     assert allocator.trim() == reserved >= 4096
     assert allocator.stats().bytes_reserved == 0
     assert 0 < dev.memory_usage().free_bytes <= dev.memory_usage().total_bytes
-
-
-class Maps:
-    def __init__(self):
-        self.maps = {}
-
-    def allocate(self, size, _alignment):
-        mapped = mmap.mmap(-1, size)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(mapped))
-        self.maps[address] = mapped
-        return address
-
-    def free(self, region, size):
-        assert len(self.maps.pop(region)) == size
 
 
 def test_a_source_and_visitors_see_each_region(host):

@@ -22,15 +22,23 @@ endif
 
 run_pytest = find_program('run')
 
+quick_parts = ['abi', 'chaos', 'commands', 'dlpack', 'docs', 'execution',
+               'failure', 'foreign', 'histogram', 'kernel', 'lifetime',
+               'memory', 'scale', 'spellings', 'stream', 'types', 'wait']
+# Those that lean on the interpreter's collector, signals and buffers.
+version_parts = ['chaos', 'failure', 'lifetime', 'memory', 'types', 'wait']
+
+# Each opens with the variable that names its Python.
 foreach name, parts : {
-  'python': ['abi', 'commands', 'dlpack', 'docs', 'execution', 'foreign',
-             'histogram', 'kernel', 'memory', 'stream', 'wait'],
-  'python_process': ['process'],
-  'python_torch': ['torch'],
+  'python': ['SE_TEST_PYTHON'] + quick_parts,
+  'python_oldest': ['SE_TEST_OLDEST_PYTHON'] + version_parts,
+  'python_newest': ['SE_TEST_NEWEST_PYTHON'] + version_parts,
+  'python_process': ['SE_TEST_PYTHON', 'process'],
+  'python_torch': ['SE_TEST_TORCH_PYTHON', 'torch'],
 }
-  args = [name == 'python_torch' ? 'SE_TEST_TORCH_PYTHON' : 'SE_TEST_PYTHON']
+  args = []
   foreach part : parts
-    args += files(part + '_test.py')
+    args += part.startswith('SE_') ? part : files(part + '_test.py')
   endforeach
   test(name, run_pytest, args: args, env: python_env,
        depends: python_test_targets, suite: 'clients', timeout: 900)

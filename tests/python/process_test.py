@@ -143,3 +143,75 @@ def test_multiprocessing_works_while_the_parent_is_busy(tmp_path, method):
     # From 3.12 on, Python warns of any fork in a process with threads.
     output = succeed(sys.executable, "-Wignore:This process", tmp_path / "workers.py", method)
     assert output == "[0, 4, 8, 12, 16, 20]\nNOT_FOUND\n36\n"
+
+
+def test_a_process_that_the_runtimes_threads_start_is_an_ordinary_one():
+    script = """
+        import queue, re, signal, subprocess, se_runtime as se
+        masks = queue.SimpleQueue()
+        def start(*_):
+            status = subprocess.check_output(["cat", "/proc/self/status"], text=True)
+            masks.put(int(re.search(r"SigBlk:\\s*(\\w+)", status)[1], 16))
+        dev = se.open("host:0")
+        signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR1])
+        stream, commands = dev.stream(), dev.command_buffer()
+        commands.call(start)
+        commands.finalize()
+        stream.call(start)
+        stream.submit(commands)
+        stream.add_callback(start)
+        dev.create_allocator(se.AllocatorOptions(on_free=start)).allocate(4)
+        print([masks.get() == 1 << signal.SIGUSR1 - 1 for _ in range(4)])
+    """
+    assert run_script(script) == "[True, True, True, True]\n"
+
+
+def test_the_forked_child_of_a_host_function_waits_for_its_own_work():
+    script = """
+        import os, warnings, se_runtime as se
+        warnings.simplefilter("ignore", DeprecationWarning)
+        def fork():
+            if os.fork() == 0:
+                dev = se.open("host:0")
+                stream, x = dev.stream(), dev.allocate(4)
+                stream.call(divmod, 1, 0, uses=[x])
+                try:
+                    x.tobytes()
+                except se.Error as error:
+                    os._exit(isinstance(error.__cause__, ZeroDivisionError) and 7)
+                os._exit(1)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+        stream = se.open("host:0").stream()
+        stream.call(fork)
+        stream.synchronize()
+    """
+    assert run_script(script) == "7\n"
+
+
+@pytest.mark.parametrize("attempt", range(10))
+def test_exit_with_hooks_sources_and_imports_in_use_is_silent(attempt):
+    script = """
+        import ctypes, mmap, sys, se_runtime as se
+        class Owner:
+            def __init__(self):
+                self.maps = []
+                options = se.AllocatorOptions(source=self, on_free=self.hook)
+                self.dev = se.open("host:0", on_report=self.hook, device_allocator=options)
+                self.x, self.stream = self.dev.allocate(1 << 20), self.dev.stream()
+                self.view, self.commands = self.x.host_view(), self.dev.command_buffer()
+                self.commands.call(self.hook)
+                self.commands.copy(self.dev.pin(bytearray(1 << 20)), self.x)
+                self.commands.finalize()
+            def allocate(self, size, alignment):
+                self.maps.append(mmap.mmap(-1, size))
+                return ctypes.addressof(ctypes.c_char.from_buffer(self.maps[-1]))
+            def hook(self, *_):
+                pass
+            free = hook
+        owners = [Owner(), Owner()]
+        for _ in range(50 * int(sys.argv[1]) + 1):
+            for owner, other in owners, owners[::-1]:
+                owner.stream.submit(owner.commands)
+                owner.stream.wait(other.stream)
+    """
+    assert run_script(script, str(attempt)) == ""

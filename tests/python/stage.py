@@ -13,7 +13,7 @@ SOURCE = Path(__file__).resolve().parents[2] / "bindings/python"
 BINARIES = {
     "src/libse_runtime.so.1": "",
     "src/se/drivers": "se",
-    "bindings/python/libse_python.so": "se/python",
+    "bindings/python/_core.abi3.so": "se/python",
     "bindings/python/libse_histogram.so": "se/python",
     "bindings/python/kernels.fatbin": "se/python",
     "examples/histogram/kernels.fatbin": "se/python",

@@ -135,7 +135,7 @@ def test_a_mistake_is_named_and_leaves_the_stream_healthy(host, mistake, kind, c
     ("dtype", "value", "expected"),
     [
         ("uint8", 200, np.uint8(200)),
-        ("uint8", np.float32(1.5), np.float32(1.5)),
+        (None, np.float32(1.5), np.float32(1.5)),
         ("uint8", b"ab", np.bytes_(b"ab")),
         ("int16", -2, np.int16(-2)),
         ("float16", 1.5, np.float16(1.5)),
@@ -145,7 +145,7 @@ def test_a_mistake_is_named_and_leaves_the_stream_healthy(host, mistake, kind, c
     ],
 )
 def test_a_fill_sets_each_element(dev, dtype, value, expected):
-    x = dev.allocate(16).view(dtype)
+    x = dev.allocate(16).view(dtype) if dtype else dev.allocate(16)
     dev.stream().fill(x, value)
     assert x.tobytes() == expected.tobytes() * (16 // expected.nbytes)
 

@@ -10,6 +10,7 @@
 Any thread may use any object, and objects may be released in any order. Timeouts are in seconds.
 """
 
+from . import _load_core  # noqa: F401 (the others import what it loads)
 from ._allocator import Allocator, AllocatorOptions, Source
 from ._buffer import Buffer, Use, read, write
 from ._commands import CommandBuffer, Slot
@@ -24,6 +25,7 @@ from ._errors import (
     InvalidArgumentError,
     NotFoundError,
     OutOfRangeError,
+    ReinterpretWarning,
     ResourceExhaustedError,
     UnavailableError,
     UnimplementedError,
@@ -106,6 +108,7 @@ __all__ = [
     "OutOfRangeError",
     "Priority",
     "Profile",
+    "ReinterpretWarning",
     "Report",
     "ResourceExhaustedError",
     "Slot",
@@ -135,5 +138,5 @@ __all__ = [
 ]
 
 # Tracebacks then show the names that users write.
-for _error in (Error, *Error.__subclasses__()):
+for _error in (ReinterpretWarning, Error, *Error.__subclasses__()):
     _error.__module__ = __name__

@@ -7,23 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from . import _callbacks, _lifetimes
+from . import _callbacks, _core
 from . import _declarations as c
-from ._arguments import c_string, choice, expect, expect_callable, nanoseconds, unsigned, wrong_type
-from ._buffer import SLICE, Buffer, Home
-from ._declarations import ffi
-from ._errors import Cause
+from ._arguments import c_string, expect, expect_callable, nanoseconds, unsigned, wrong_type
+from ._buffer import Buffer, Home
+from ._core import Count, Loan
 from ._handle import Handle
-from ._native import NULL, CData, api, check, describe, new_struct, output, take_text
-from ._values import (
-    AllocatorInfo,
-    AllocatorStats,
-    Check,
-    MemoryKind,
-    Strategy,
-    check_bits,
-    from_struct,
-)
+from ._native import END_LOAN, NULL, CData, api, check, new_struct, output, text
+from ._pressure import allocate
+from ._spellings import Size, read_checks, read_size, read_strategy, read_switch
+from ._values import AllocatorInfo, AllocatorStats, Check, MemoryKind, Strategy
 
 if TYPE_CHECKING:
     from ._stream import Stream
@@ -44,16 +37,16 @@ class AllocatorOptions:
     """How to make an allocator. None takes the default.
 
     `limit` caps the bytes held from the source. The pool takes regions of at least `region_size`.
-    A request under pressure waits `pressure_timeout` seconds for pending frees. `numa_node` and
-    `lock_pages` are for pinned memory. The two visitors get each region's address, NUMA node and
-    size; the first two may be None.
+    Both may be texts such as "4G". A request under pressure waits `pressure_timeout` seconds for
+    pending frees. `numa_node` and `lock_pages` are for pinned memory. The two visitors get each
+    region's address, NUMA node and size; the first two may be None.
     """
 
     name: str | None = None
     strategy: Strategy | str = Strategy.DEFAULT
-    checks: Check | str | None = None
-    limit: int | None = None
-    region_size: int | None = None
+    checks: Check | str | bool | None = None
+    limit: Size | None = None
+    region_size: Size | None = None
     pressure_timeout: float | None = None
     numa_node: int | None = None
     lock_pages: bool = False
@@ -62,60 +55,53 @@ class AllocatorOptions:
     on_free: Callable[[int | None, int | None, int], object] | None = None
 
 
-class AllocatorRequest:
-    """Checked options on their way to the runtime, and then the user_data of their functions."""
-
-    def __init__(self, options: AllocatorOptions, kind: MemoryKind) -> None:
-        self.options = expect(options, AllocatorOptions, "an allocator's options")
-        self.last_cause: Cause | None = None
-        source, node, timeout = options.source, options.numa_node, options.pressure_timeout
-        expect_callable(options.on_allocate, "on_allocate", optional=True)
-        expect_callable(options.on_free, "on_free", optional=True)
-        for method in ("allocate", "free") if source is not None else ():
-            expect_callable(getattr(source, method, None), f"source.{method}", optional=False)
-        self._struct = new_struct(
-            "SE_AllocatorOptions",
-            name=c_string(options.name, "name"),
-            kind=kind,
-            strategy=choice(options.strategy, Strategy, "strategy"),
-            checks=check_bits(options.checks),
-            numa_node=0 if node is None else unsigned(node, "numa_node", 31) + 1,
-            flags=c.SE_ALLOCATOR_LOCK_PAGES if options.lock_pages else 0,
-            limit=unsigned(options.limit or 0, "limit"),
-            region_size=unsigned(options.region_size or 0, "region_size"),
-            # Zero would mean the default.
-            pressure_timeout_ns=0 if timeout is None else nanoseconds(timeout) or 1,
-            source_allocate=NULL if source is None else _callbacks.run_source_allocate,
-            source_free=NULL if source is None else _callbacks.run_source_free,
-            on_allocate=NULL if options.on_allocate is None else _callbacks.run_on_allocate,
-            on_free=NULL if options.on_free is None else _callbacks.run_on_free,
-        )
-
-    def hand_over(self) -> CData:
-        """Gives the struct, which must then reach the runtime."""
-        # As memory, since a source may own the regions.
-        self._struct.user_data, self._struct.destructor = _lifetimes.keep(_lifetimes.memory, self)
-        return self._struct
-
-    def allocate(self, size: int, alignment: int) -> int:
-        assert self.options.source is not None
-        return unsigned(self.options.source.allocate(size, alignment), "the source's region")
+def allocator_request(
+    options: AllocatorOptions, kind: MemoryKind
+) -> tuple[CData, tuple[Loan, ...]]:
+    """The SE_AllocatorOptions, and the hooks that go with them."""
+    expect(options, AllocatorOptions, "an allocator's options")
+    source, node, timeout = options.source, options.numa_node, options.pressure_timeout
+    expect_callable(options.on_allocate, "on_allocate", optional=True)
+    expect_callable(options.on_free, "on_free", optional=True)
+    for method in ("allocate", "free") if source is not None else ():
+        expect_callable(getattr(source, method, None), f"source.{method}", optional=False)
+    struct = new_struct(
+        "SE_AllocatorOptions",
+        name=c_string(options.name, "name"),
+        kind=kind,
+        strategy=read_strategy(options.strategy),
+        checks=read_checks(options.checks, Check.ALL ^ Check.RACES),
+        numa_node=0 if node is None else unsigned(node, "numa_node", 31) + 1,
+        flags=c.SE_ALLOCATOR_LOCK_PAGES if read_switch(options.lock_pages, "lock_pages") else 0,
+        limit=read_size(options.limit, "limit", off=c.SE_NO_LIMIT),
+        region_size=read_size(options.region_size, "region_size"),
+        # Zero would mean the default.
+        pressure_timeout_ns=0 if timeout is None else nanoseconds(timeout) or 1,
+        source_allocate=NULL if source is None else _callbacks.run_source_allocate,
+        source_free=NULL if source is None else _callbacks.run_source_free,
+        on_allocate=NULL if options.on_allocate is None else _callbacks.run_on_allocate,
+        on_free=NULL if options.on_free is None else _callbacks.run_on_free,
+    )
+    sees_the_end = source is not None or options.on_free is not None
+    if not sees_the_end and options.on_allocate is None:
+        return struct, ()
+    struct.user_data = loan = Loan(_core.OWNER if sees_the_end else _core.HOOK, options)
+    struct.destructor = END_LOAN
+    return struct, (loan,)
 
 
 class Allocator(Handle):
-    """Gives buffers of one kind of memory. Under pressure it runs the garbage collector."""
+    """Gives buffers of one kind of memory. Before it refuses, it runs the garbage collector."""
 
-    def __init__(self, handle: CData, home: Home) -> None:
+    def __init__(self, handle: Count, home: Home) -> None:
         super().__init__(handle)
-        self._home = home
+        self._home = home._replace(pressure_hook=[])
         self._finds_leaks = Check.LEAKS in self.info.checks
-        self.set_pressure_hook(None)
 
     @property
     def info(self) -> AllocatorInfo:
         """Its name, kind, strategy and checks."""
-        info = describe("SE_AllocatorInfo", api.Allocator_Describe, self._handle)
-        return from_struct(AllocatorInfo, info)
+        return self._describe(AllocatorInfo, api.Allocator_Describe)
 
     def allocate(
         self,
@@ -136,64 +122,62 @@ class Allocator(Handle):
                 "SE_AllocateOptions",
                 label=c_string(label, "label"),
                 alignment=unsigned(alignment, "alignment"),
-                stream=NULL if stream is None else _stream_handle(stream),
+                stream=0 if stream is None else _stream_handle(stream),
             )
-        memory = ffi.new(SLICE)
-        check(api.Allocator_Allocate(self._handle, unsigned(size, "size"), options, memory))
-        return self._adopt(memory)
+        size = unsigned(size, "size")
+        return self._allocate(api.Allocator_Allocate, self._handle, size, options)
 
-    def _adopt(self, memory: CData) -> Buffer:
-        if not self._finds_leaks:
-            return Buffer(self._home, memory)
-        # The collector finalizes in any order. If the allocator went first, buffers that are
-        # dropped along with it would be reported as leaks.
-        token, table, release = _lifetimes.next_token(), _lifetimes.memory, api.Handle_Release
-        table[token] = self
-        count = ffi.gc(memory.opaque, lambda handle: (release(handle), table.pop(token)))
-        return Buffer(self._home, memory, count=count)
+    def _allocate(self, entry: Any, *arguments: object) -> Buffer:
+        count = allocate(self._handle, entry, *arguments)
+        if self._finds_leaks:
+            # If the allocator went first, buffers that are dropped along with it would be leaks.
+            count.parent = self._handle
+        return Buffer(self._home, count)
 
     def stats(self) -> AllocatorStats:
         """The current statistics."""
-        stats = describe("SE_AllocatorStats", api.Allocator_GetStats, self._handle)
-        return from_struct(AllocatorStats, stats)
+        return self._describe(AllocatorStats, api.Allocator_GetStats)
 
     def reset_peak(self) -> None:
         """Lowers both peaks to the current values, and `largest_allocation` to 0."""
         check(api.Allocator_ResetPeak(self._handle))
 
-    def set_limit(self, limit: int | None) -> None:
+    def set_limit(self, limit: Size | None) -> None:
         """Changes the cap; None or 0 removes it. Live buffers stay."""
-        check(api.Allocator_SetLimit(self._handle, unsigned(limit or 0, "limit")))
+        check(api.Allocator_SetLimit(self._handle, read_size(limit, "limit")))
 
-    def trim(self, keep_bytes: int = 0) -> int:
+    def trim(self, keep_bytes: Size = 0) -> int:
         """Gives idle regions back until at most `keep_bytes` are reserved; returns their bytes."""
-        keep = unsigned(keep_bytes, "keep_bytes")
-        return int(output("uint64_t", api.Allocator_Trim, self._handle, keep))
+        keep = read_size(keep_bytes, "keep_bytes")
+        return output("uint64_t", api.Allocator_Trim, self._handle, keep)
 
     def set_pressure_hook(self, hook: Callable[[int], object] | None) -> None:
         """Has `hook` free buffers when a request of the size that it gets is about to fail.
 
-        It runs on the allocating thread, before the garbage collector.
+        It runs on the allocating thread: before the garbage collector, and again if the request
+        is still about to fail after that.
         """
         expect_callable(hook, "hook", optional=True)
-        kept = (NULL, NULL) if hook is None else _lifetimes.keep(_lifetimes.code, hook)
-        check(api.Allocator_SetPressureHook(self._handle, _callbacks.run_pressure_hook, *kept))
+        loan = Loan(_core.HOOK, hook)
+        self._home.pressure_hook[:] = [loan]
+        run = NULL if hook is None else _callbacks.run_pressure_hook
+        check(api.Allocator_SetPressureHook(self._handle, run, loan, END_LOAN, giving=(loan,)))
 
     def check(self) -> int:
         """Checks guards and poison now, reports each finding, and returns their number."""
-        return int(output("uint64_t", api.Allocator_Check, self._handle))
+        return output("uint64_t", api.Allocator_Check, self._handle)
 
     def snapshot(self) -> Any:
         """Every region and block, as parsed JSON."""
-        return json.loads(take_text(output("SE_Text*", api.Allocator_Snapshot, self._handle)))
+        return json.loads(text(api.Allocator_Snapshot, self._handle))
 
     def _details(self) -> str:
         in_use = self.stats().bytes_in_use
         return f"{self.info.name!r} of {self._home.device.name}, {in_use} bytes in use"
 
 
-def _stream_handle(stream: object) -> CData:
+def _stream_handle(stream: object) -> Count:
     # Streams allocate, so their module imports this one. The runtime checks the handle's kind.
     if not isinstance(stream, Handle):
         raise wrong_type(stream, "stream", "of type Stream")
-    return ffi.cast("SE_Stream*", stream._handle)
+    return stream._handle

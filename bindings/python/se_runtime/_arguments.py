@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import enum
 import operator
-import re
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import TypeVar, cast
 
 from . import _declarations as c
 from ._declarations import ffi
 from ._errors import InvalidArgumentError
 from ._native import NULL, CData
-
-HostMemory: TypeAlias = Any
-"""Anything with the buffer protocol, for which Python 3.10 and 3.11 have no type."""
 
 _T = TypeVar("_T")
 _Choice = TypeVar("_Choice", bound=enum.IntEnum | enum.IntFlag)
@@ -46,16 +42,14 @@ def unsigned(value: int, role: str, bits: int = 64) -> int:
     return number
 
 
-def pointer(value: int, role: str) -> CData:
-    return ffi.cast("void*", unsigned(value, role))
+def encoded(text: str, role: str) -> bytes:
+    if "\0" in expect(text, str, role):
+        raise InvalidArgumentError(f"{role} contains a NUL character: {text[:80]!r}")
+    return text.encode(errors="surrogateescape")
 
 
 def c_string(text: str | None, role: str) -> CData:
-    if text is None:
-        return NULL
-    if "\0" in expect(text, str, role):
-        raise InvalidArgumentError(f"{role} contains a NUL character: {text[:80]!r}")
-    return ffi.new(_CHARS, text.encode(errors="surrogateescape"))
+    return NULL if text is None else ffi.new(_CHARS, encoded(text, role))
 
 
 def choice(value: _Choice | int | str, kind: type[_Choice], role: str) -> _Choice:
@@ -77,24 +71,3 @@ def nanoseconds(seconds: float | None, role: str = "timeout") -> int:
     if seconds != seconds:
         raise InvalidArgumentError(f"{role} is NaN; give a number of seconds or None")
     return int(min(max(float(seconds), 0) * 1e9, c.SE_WAIT_FOREVER))
-
-
-def host_memory(value: HostMemory, role: str, *, writable: bool = False) -> CData:
-    """The bytes of `value`, in place. It cannot move them while the result lives."""
-    try:
-        view = memoryview(value)
-    except TypeError:
-        hint = "; wrap it with Executor.from_dlpack" if hasattr(value, "__dlpack__") else ""
-        kind = type(value).__name__
-        raise TypeError(f"{role} ({kind}) lacks the buffer protocol{hint}") from None
-    if not view.c_contiguous:
-        raise InvalidArgumentError(
-            f"{role} is not C-contiguous: shape {view.shape} has the strides {view.strides}; "
-            "use a dense copy, such as numpy.ascontiguousarray makes"
-        )
-    if writable and view.readonly:
-        raise InvalidArgumentError(f"{role} is read-only; use a bytearray or a writable array")
-    # Field names stand between colons.
-    if "O" in view.format and "O" in re.sub(":[^:]*:", "", view.format):
-        raise InvalidArgumentError(f"{role} holds Python objects, whose bytes cannot be copied")
-    return ffi.from_buffer(_CHARS, view)

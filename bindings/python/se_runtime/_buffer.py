@@ -4,46 +4,39 @@ from __future__ import annotations
 
 import functools
 import math
-import numbers
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from . import _core, _dlpack
 from . import _declarations as c
-from . import _dlpack
-from ._arguments import HostMemory, c_string, expect, host_memory, unsigned, wrong_type
+from ._arguments import c_string, expect, unsigned, wrong_type
 from ._callbacks import this_thread
+from ._core import Count, Loan
 from ._declarations import ffi
-from ._dtypes import BYTE, DType, fill_pattern, parse_dtype
+from ._dtypes import BYTE, DType, element_format, fill_pattern, parse_dtype
 from ._errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
-from ._handle import Lease, Resource, own
-from ._native import (
-    NULL,
-    CData,
-    address,
-    api,
-    check,
-    describe,
-    holding,
-    new_struct,
-    output,
-    take_text,
-)
+from ._handle import Lease, Resource
+from ._host_memory import HostMemory
+from ._native import NULL, CData, acquire, address, api, check, describe, new_struct, text
+from ._pressure import allocate
 from ._values import DeviceInfo, MemoryInfo, MemoryKind, from_struct
 from ._waits import polled, wait
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-SLICE = ffi.typeof("SE_DeviceMemoryBase*")
+_SLICE = ffi.typeof("SE_DeviceMemoryBase*")
 
 
 class Home(NamedTuple):
-    """What a buffer knows of its executor."""
+    """What a buffer knows of its executor and its allocator."""
 
-    executor: CData
+    executor: Count
     device: DeviceInfo
+    # The runtime keeps it as long as any of the allocator's buffers.
+    pressure_hook: list[Loan]
 
 
 class Layout(NamedTuple):
@@ -52,9 +45,10 @@ class Layout(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     read_only: bool = False
+    is_typed: bool = True
 
 
-class Buffer(Resource):
+class Buffer(_core.Slice, Resource):
     """Device or pinned memory: a row of bytes, or a dense array after `view`.
 
     `x[a:b]` is a slice along the first axis. The memory is freed by `free`, at the end of a `with`
@@ -63,24 +57,20 @@ class Buffer(Resource):
     """
 
     def __init__(
-        self, home: Home, memory: CData, layout: Layout | None = None, count: CData = None
+        self, home: Home, count: Count, layout: Layout | None = None, offset: int | None = None
     ) -> None:
+        """Slices and views share the count. By default it is all that the count was given with."""
+        if layout is None:
+            size, element = count.size, ""
+            layout = Layout(BYTE, (size,), False, False)
+        else:
+            size = layout.dtype.size * math.prod(layout.shape)
+            element = element_format(layout.dtype) if layout.is_typed else ""
+        offset = count.offset if offset is None else offset
+        super().__init__(count, offset, size, element, layout.read_only)
         self._home = home
-        self._memory = memory
-        self._address = address(memory)
-        self._layout = layout or Layout(BYTE, (memory.size,))
-        # Shared with the slices and views.
-        self._count = own(memory.opaque) if count is None else count
-
-    @property
-    def size(self) -> int:
-        """The number of bytes."""
-        return int(self._memory.size)
-
-    @property
-    def offset(self) -> int:
-        """Where the slice begins in its buffer, in bytes."""
-        return int(self._memory.offset)
+        self._layout = layout
+        self._memory = ffi.new(_SLICE, (count, offset, size))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -93,9 +83,8 @@ class Buffer(Resource):
         return self._layout.dtype.name
 
     @property
-    def read_only(self) -> bool:
-        """Whether it was imported from an array that must not be written."""
-        return self._layout.read_only
+    def _type(self) -> str | None:
+        return self.dtype if self._layout.is_typed else None
 
     @property
     def device(self) -> DeviceInfo:
@@ -110,7 +99,7 @@ class Buffer(Resource):
     @property
     def label(self) -> str:
         """The whole buffer's name in errors, reports and the timeline. It can be set."""
-        return take_text(output("SE_Text*", api.Memory_GetLabel, self._memory))
+        return text(api.Memory_GetLabel, self._memory)
 
     @label.setter
     def label(self, label: str) -> None:
@@ -133,13 +122,10 @@ class Buffer(Resource):
         start, stop, step = rows.indices(len(self))
         if step != 1:
             raise InvalidArgumentError(f"the step is {step}; a slice must be contiguous")
-        dtype, (_, *row_shape), read_only = self._layout
-        count, row_size = max(stop - start, 0), dtype.size * math.prod(row_shape)
-        memory = ffi.new(SLICE, self._memory[0])
-        memory.offset += start * row_size
-        memory.size = count * row_size
-        layout = Layout(dtype, (count, *row_shape), read_only)
-        return type(self)(self._home, memory, layout, self._count)
+        dtype, (_, *row_shape), read_only, is_typed = self._layout
+        layout = Layout(dtype, (max(stop - start, 0), *row_shape), read_only, is_typed)
+        offset = self.offset + start * dtype.size * math.prod(row_shape)
+        return type(self)(self._home, self._count, layout, offset)
 
     def view(self, dtype: object, shape: int | Sequence[int] = -1) -> Self:
         """The same bytes as a dense, row-major array. One extent may be -1.
@@ -158,7 +144,7 @@ class Buffer(Resource):
         if self.offset % element.size:
             raise InvalidArgumentError(f"offset {self.offset} is not aligned for {element.name}")
         layout = Layout(element, extents, self.read_only)
-        return type(self)(self._home, self._memory, layout, self._count)
+        return type(self)(self._home, self._count, layout, self.offset)
 
     def free(self) -> None:
         """Frees the buffer, once, with all its slices and views. A smaller slice cannot."""
@@ -170,7 +156,7 @@ class Buffer(Resource):
             raise InvalidArgumentError(
                 f"a slice of {self.size} bytes cannot free its buffer of {whole}; just drop it"
             )
-        ffi.release(self._count)
+        self._count.close()
 
     def __enter__(self) -> Self:
         return self
@@ -189,9 +175,9 @@ class Buffer(Resource):
     def tobytes(self) -> bytes:
         """Waits for the buffer's work, and copies its contents to the host."""
         self._make_ready()
-        host = ffi.new("char[]", self.size)
-        check(api.Executor_CopyToHost(self._home.executor, host, self.size, self._memory))
-        return bytes(ffi.buffer(host))
+        host = bytearray(self.size)
+        check(_core.copy(self._home.executor, None, host, self, None))
+        return bytes(host)
 
     def host_view(self) -> memoryview:
         """Waits for the buffer's work, and gives its bytes in place, if the host can reach them.
@@ -204,14 +190,12 @@ class Buffer(Resource):
                 f"the host cannot reach the memory of {self.device.name}; copy to pinned memory"
             )
         self._make_ready()
-        leased = holding(ffi.cast("char*", start or 0), self.export())
-        view = memoryview(ffi.buffer(leased, self.size) if self.size else bytearray())
-        return view.toreadonly() if self.read_only else view
+        return memoryview(_core.View(self.export()._handle, start or 0, self.size, self.read_only))
 
     def export(self) -> Lease:
         """Lends the memory to a library that uses the vendor's API. Nothing is ordered."""
         native = new_struct("SE_NativeMemory")
-        lease = output("SE_Lease*", api.Memory_Export, self._memory, native)
+        lease = acquire(api.Memory_Export, self._memory, native)
         return Lease(lease, native.handle, native.offset, native.size)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -247,7 +231,7 @@ class Buffer(Resource):
         return shared._capsule(versioned=max_version is not None and max_version[0] >= 1)
 
     def _capsule(self, *, versioned: bool) -> object:
-        dtype, shape, read_only = self._layout
+        dtype, shape, read_only, _ = self._layout
         if read_only and not versioned:
             raise BufferError("the buffer is read-only, which needs a consumer of DLPack 1.0")
         flags = c.SE_TENSOR_READ_ONLY if read_only else 0 if versioned else c.SE_TENSOR_UNVERSIONED
@@ -260,30 +244,33 @@ class Buffer(Resource):
             type_bits=dtype.bits,
             type_lanes=dtype.lanes,
         )
-        return _dlpack.wrap(output("void*", api.Memory_ExportDLPack, self._memory, info), flags)
+        failure, capsule = _core.export_tensor(self, address(info))
+        check(failure)
+        return capsule
 
     def _copy(self, *, pinned: bool) -> Buffer:
         kind = MemoryKind.PINNED if pinned else MemoryKind.DEVICE
         executor = self._home.executor
-        allocator = own(output("SE_Allocator*", api.Executor_GetAllocator, executor, kind))
-        memory = ffi.new(SLICE)
-        check(api.Allocator_Allocate(allocator, self.size, NULL, memory))
-        copy = Buffer(self._home, memory, self._layout._replace(read_only=False))
-        check(api.Executor_Copy(executor, memory, self._memory))
+        allocator = acquire(api.Executor_GetAllocator, executor, kind)
+        count = allocate(allocator, api.Allocator_Allocate, allocator, self.size, NULL)
+        copy = Buffer(self._home, count, self._layout._replace(read_only=False))
+        check(api.Executor_Copy(executor, copy._memory, self._memory))
         return copy
 
     def _make_ready(self) -> None:
         # In a host function, the stream's order has done that, and later work cannot finish.
         if not this_thread.in_host_function:
-            self.synchronize()
+            is_old = "Memory_SynchronizeContents" in api.missing
+            entry = api.Memory_Synchronize if is_old else api.Memory_SynchronizeContents
+            wait(functools.partial(entry, self._memory), None)
 
     def _to_write(self, role: str) -> CData:
-        if self._layout.read_only:
+        if self.read_only:
             raise InvalidArgumentError(f"{role} is read-only, as the array that it came from")
         return self._memory
 
     def _details(self) -> str:
-        dtype, shape, read_only = self._layout
+        dtype, shape, read_only, _ = self._layout
         words = [repr(label)] if (label := self.label) else []
         if dtype != BYTE or len(shape) != 1:
             words.append(f"{dtype.name}{list(shape)},")
@@ -331,11 +318,20 @@ def split_uses(
     return plain, [*uses, *(each for each in arguments if isinstance(each, (Buffer, Use)))]
 
 
-def fill_arguments(destination: Buffer, value: float | HostMemory) -> tuple[CData, CData, int]:
+def written(arguments: Iterable[object]) -> list[Buffer]:
+    """The buffers among an operation's arguments and uses that it may write."""
+    buffers = []
+    for each in arguments:
+        if isinstance(each, Buffer):
+            buffers.append(each)
+        elif isinstance(each, Use) and each.access != c.SE_ACCESS_READ:
+            buffers.append(each.buffer)
+    return buffers
+
+
+def fill_arguments(destination: Buffer, value: float | HostMemory) -> tuple[CData, bytes, int]:
     """The destination, the pattern and its size, as the entries for fills take them."""
     target = expect(destination, Buffer, "destination")._to_write("the destination")
-    dtype = destination._layout.dtype
-    if isinstance(value, (int, float)) or (dtype != BYTE and isinstance(value, numbers.Number)):
-        value = fill_pattern(value, dtype)
-    pattern = host_memory(value, "the pattern")
+    layout = destination._layout
+    pattern = fill_pattern(value, layout.dtype if layout.is_typed else None)
     return target, pattern, unsigned(len(pattern), "the pattern's size", 32)

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from . import _core
 from . import _declarations as c
-from . import _lifetimes
-from ._arguments import HostMemory, c_string, choice, expect, expect_callable, unsigned, wrong_type
-from ._buffer import SLICE, Buffer, Home, Use, fill_arguments, split_uses, use_fields
+from ._arguments import c_string, choice, expect, expect_callable, unsigned, wrong_type
+from ._backlog import Backlog, Submissions
+from ._buffer import Buffer, Home, Use, fill_arguments, split_uses, use_fields, write
 from ._callbacks import run_recorded_function
+from ._copies import warn_of_copy
+from ._core import Count, Loan
 from ._declarations import ffi
-from ._errors import Cause, Error
-from ._handle import Handle
+from ._dtypes import warn_of_mismatch
+from ._errors import Failure, InvalidArgumentError
+from ._handle import Handle, expect_open
+from ._host_memory import HostMemory
 from ._kernel import Kernel, LocalMemory, launch_arguments, scalar_bytes
-from ._native import CData, address, api, check, describe, new_struct, output
-from ._values import CommandBufferInfo, MemoryKind, from_struct
-
-if TYPE_CHECKING:
-    from ._stream import Stream
+from ._native import CData, acquire, api, check, new_struct, output
+from ._values import CommandBufferInfo, MemoryKind
 
 
 class Slot(Buffer):
@@ -30,48 +32,21 @@ class Slot(Buffer):
 
     def free(self) -> None:
         """Lets go of the slot, with its slices and views. Recorded commands keep it."""
-        ffi.release(self._count)
+        self._count.close()
 
     def _probe(self) -> None:
-        check(api.Handle_Retain(self._memory.opaque))
-        check(api.Handle_Release(self._memory.opaque))
+        expect_open(self._count)
 
     def _details(self) -> str:
         return f"of {self.size} bytes on {self.device.name}"
 
 
-class _Submissions:
-    """Brings the exceptions of recorded host functions to the streams that they have failed.
+@dataclass
+class _SlotUse:
+    """What the commands do with a slot."""
 
-    A host function is not told which submission runs it. So every unfinished one holds the
-    exception, and passes it to its stream if it ends with that failure.
-    """
-
-    def __init__(self) -> None:
-        self._unfinished: dict[int, list[Cause]] = {}
-
-    def add_cause(self, cause: Cause) -> None:
-        for causes in self._unfinished.copy().values():
-            causes.append(cause)
-
-    @contextlib.contextmanager
-    def watching(self, stream: Stream) -> Iterator[None]:
-        """The block makes one submission to the stream."""
-        token, backlog = _lifetimes.next_token(), stream._backlog
-        causes = self._unfinished[token] = []
-
-        def finish(error: Error | None) -> None:
-            for cause in causes:
-                if error is not None and error.__cause__ is cause.exception:
-                    backlog.add_cause(cause)
-            self._unfinished.pop(token, None)
-
-        try:
-            yield
-            stream.add_callback(finish)
-        except BaseException:
-            self._unfinished.pop(token, None)
-            raise
+    is_written: bool = False
+    types: set[str] = field(default_factory=set)
 
 
 class CommandBuffer(Handle):
@@ -82,28 +57,27 @@ class CommandBuffer(Handle):
     one that was recorded before it. Its buffers, kernel and function are kept alive.
     """
 
-    def __init__(self, handle: CData, home: Home) -> None:
+    def __init__(self, handle: Count, home: Home) -> None:
         super().__init__(handle)
+        handle.holds_buffers = True
+        # The loans of its host functions. Submissions keep them, and the runtime does not.
+        handle.parent = set()
         self._home = home
-        # The handles of the slots in their order, and of those that must not be read-only.
-        self._slots: list[int] = []
-        self._written: set[int] = set()
-        self._submissions = _Submissions()
-        self._has_host_functions = False
+        self._slots: dict[int, _SlotUse] = {}  # by handle, in their order
+        self._submissions = Submissions()
+        self._is_final = False
 
     @property
     def info(self) -> CommandBufferInfo:
         """Its label, its numbers of commands and slots, and whether it is finalized."""
-        info = describe("SE_CommandBufferInfo", api.CommandBuffer_Describe, self._handle)
-        return from_struct(CommandBufferInfo, info)
+        return self._describe(CommandBufferInfo, api.CommandBuffer_Describe)
 
     def slot(self, size: int, *, kind: MemoryKind | str = MemoryKind.DEVICE) -> Slot:
         """Adds a slot of `size` bytes. `Stream.submit` takes a buffer for each, in this order."""
-        memory = ffi.new(SLICE)
         described = choice(kind, MemoryKind, "kind"), unsigned(size, "size")
-        check(api.CommandBuffer_AddSlot(self._handle, *described, memory))
-        self._slots.append(address(memory.opaque))
-        return Slot(self._home, memory)
+        count = acquire(api.CommandBuffer_AddSlot, self._handle, *described)
+        self._slots[int(count)] = _SlotUse()
+        return Slot(self._home, count)
 
     def copy(
         self,
@@ -120,7 +94,9 @@ class CommandBuffer(Handle):
                 raise wrong_type(side, role, "a Buffer, such as Executor.pin makes of host memory")
         arguments = destination._to_write("the destination"), source._memory
         options = _command_options(label, (), after, independent)
-        return self._record(api.CommandBuffer_Copy, arguments, options, [destination])
+        warn_of_copy(destination, source)
+        named = write(destination), source
+        return self._record(api.CommandBuffer_Copy, arguments, options, named)
 
     def fill(
         self,
@@ -134,7 +110,7 @@ class CommandBuffer(Handle):
         """Records what `Stream.fill` would enqueue."""
         arguments = fill_arguments(destination, value)
         options = _command_options(label, (), after, independent)
-        return self._record(api.CommandBuffer_Fill, arguments, options, [destination])
+        return self._record(api.CommandBuffer_Fill, arguments, options, [write(destination)])
 
     def launch(
         self,
@@ -151,7 +127,7 @@ class CommandBuffer(Handle):
         raw = launch_arguments(kernel, arguments, groups, group_size)
         uses = tuple(uses)
         options = _command_options(label, uses, after, independent)
-        return self._record(api.CommandBuffer_Launch, raw, options, _written(*arguments, *uses))
+        return self._record(api.CommandBuffer_Launch, raw, options, arguments + uses)
 
     def call(
         self,
@@ -165,7 +141,7 @@ class CommandBuffer(Handle):
         """Records what `Stream.call` would enqueue.
 
         The function runs once for each submission, at the same time if they are on several
-        streams. If it refers to this command buffer, only `close` releases the two.
+        streams.
         """
         expect_callable(function, "function", optional=False)
         plain, uses = split_uses(arguments, uses)
@@ -175,15 +151,22 @@ class CommandBuffer(Handle):
                 "record a copy between the slot and a pinned buffer, and pass that"
             )
         options = _command_options(label, uses, after, independent)
-        token, destructor = _lifetimes.keep(_lifetimes.code, (function, plain, self._submissions))
-        options.destructor, options.destructor_data = destructor, token
-        self._has_host_functions = True
-        raw = run_recorded_function, token
-        return self._record(api.CommandBuffer_HostFunction, raw, options, _written(*uses))
+        loan = Loan(_core.CODE, (function, plain, self._submissions.blame))
+        functions = self._functions()
+        functions.add(loan)
+
+        def record(*arguments: object) -> Failure | None:
+            failure: Failure | None = api.CommandBuffer_HostFunction(*arguments)
+            if failure:
+                functions.remove(loan)
+            return failure
+
+        return self._record(record, (run_recorded_function, loan), options, uses)
 
     def finalize(self) -> None:
         """Ends the recording. With the check for races, reports conflicts that nothing orders."""
         check(api.CommandBuffer_Finalize(self._handle))
+        self._is_final = True
 
     def set_scalar(self, command: int, argument: int, value: object) -> None:
         """Gives a launch's scalar argument a new value, for the submissions that follow.
@@ -197,35 +180,49 @@ class CommandBuffer(Handle):
         scalar = scalar_bytes(value, "value")
         check(api.CommandBuffer_SetScalar(self._handle, *place, scalar, len(scalar)))
 
+    def _functions(self) -> set[Loan]:
+        functions: set[Loan] | None = self._handle.parent
+        if functions is None:
+            raise InvalidArgumentError("the command buffer is closed")
+        return functions
+
     def _record(
-        self, entry: CData, arguments: Sequence[object], options: CData, written: list[Buffer]
+        self, entry: Any, arguments: Sequence[object], options: CData, named: Iterable[object]
     ) -> int:
-        number: int = output("uint32_t", entry, self._handle, *arguments, options)
-        slots = (each for each in written if isinstance(each, Slot))
-        self._written.update(address(slot._memory.opaque) for slot in slots)
+        number = output("uint32_t", entry, self._handle, *arguments, options)
+        for each in named:
+            slot = each.buffer if isinstance(each, Use) else each
+            if isinstance(slot, Slot):
+                use = self._slots[int(slot._count)]
+                use.is_written |= isinstance(each, Use) and each.access == c.SE_ACCESS_WRITE
+                use.types.update(filter(None, [slot._type]))
         return number
 
-    def _submit(self, stream: Stream, bindings: Sequence[Buffer], options: CData) -> None:
+    def _bind(
+        self, bindings: Sequence[Buffer], backlog: Backlog
+    ) -> tuple[Sequence[object], Loan | None]:
+        """The arguments of Stream_Submit, and what the submission must keep."""
         slices = [expect(each, Buffer, "a binding")._memory[0] for each in bindings]
         # The runtime refuses a wrong number of bindings.
-        for number, (slot, binding) in enumerate(zip(self._slots, bindings, strict=False)):
-            if slot in self._written:
+        for number, (use, binding) in enumerate(
+            zip([*self._slots.values()], bindings, strict=False)
+        ):
+            if use.is_written:
                 binding._to_write(f"binding {number}, which a command writes,")
-        raw = ffi.new("SE_DeviceMemoryBase[]", slices)
-        watched = self._has_host_functions
-        with self._submissions.watching(stream) if watched else contextlib.nullcontext():
-            check(api.Stream_Submit(stream._handle, self._handle, raw, len(slices), options))
+            if use.types and binding._type not in use.types:
+                warn_of_mismatch(f"slot {number}", binding._type, " or ".join(sorted(use.types)))
+        arguments = self._handle, ffi.new("SE_DeviceMemoryBase[]", slices), len(slices)
+        # Until it is finalized, another thread may still record a function.
+        is_final, functions = self._is_final, self._functions()
+        if is_final and not functions:
+            return arguments, None
+        return arguments, Loan(_core.SEQUEL, self._submissions.begin(backlog, functions))
 
     def _details(self) -> str:
         info = self.info
         name = f"{info.label!r} " if info.label else ""
         state = "finalized" if info.is_final else "recording"
         return f"{name}of {info.command_count} commands and {info.slot_count} slots, {state}"
-
-
-def _written(*arguments: object) -> list[Buffer]:
-    uses = (each for each in arguments if isinstance(each, Use))
-    return [use.buffer for use in uses if use.access == c.SE_ACCESS_WRITE]
 
 
 def _command_options(

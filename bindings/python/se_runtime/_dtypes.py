@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import struct
-from typing import NamedTuple
+import sys
+import warnings
+from typing import Any, NamedTuple
 
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, ReinterpretWarning
+from ._host_memory import HostMemory, host_bytes, host_type, single_number
 
-_INT, _UINT, _FLOAT, _BFLOAT, _COMPLEX, _BOOL = 0, 1, 2, 4, 5, 6
+_INT, _UINT, _FLOAT, _BFLOAT, _COMPLEX, _BOOL, _POWER_OF_TWO = 0, 1, 2, 4, 5, 6, 14
 
 
 class DType(NamedTuple):
@@ -49,6 +53,14 @@ _NAMES = {dtype: name for name, (dtype, _) in _TYPES.items()}
 BYTE = _TYPES["uint8"][0]
 
 
+@functools.lru_cache
+def element_format(dtype: DType) -> str:
+    """How the buffer protocol writes the type for NumPy. It differs for each type."""
+    spelled = {"int64": "l", "uint64": "L", "complex64": "Zf", "complex128": "Zd"}
+    _, layout = _TYPES.get(dtype.name, (dtype, ""))
+    return spelled.get(dtype.name) or layout or "{} {} {}".format(*dtype)
+
+
 def parse_dtype(dtype: object) -> DType:
     """Takes a name, or a type of NumPy or PyTorch, without importing either."""
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
@@ -57,7 +69,35 @@ def parse_dtype(dtype: object) -> DType:
     raise InvalidArgumentError(f"dtype is {name}; it must be one of {', '.join(_TYPES)}")
 
 
-def fill_pattern(value: object, dtype: DType) -> bytes:
+def warn_of_mismatch(what: str, given: str | None, wanted: str | None) -> None:
+    """Warns the package's caller, unless the types agree or one side is plain bytes."""
+    if given is None or wanted is None or given == wanted:
+        return
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        f"{what} takes the bytes of {given} for {wanted}, unconverted; "
+        "convert first, or view one side as the other's type",
+        ReinterpretWarning,
+        stacklevel=level,
+    )
+
+
+def fill_pattern(value: float | HostMemory, dtype: DType | None) -> bytes:
+    """The bytes that a fill repeats in an array, or in plain bytes for None."""
+    if isinstance(value, (int, float)):
+        return _number_pattern(value, dtype or BYTE)
+    if dtype and dtype != BYTE and (number := single_number(value, "the pattern")) is not None:
+        return _number_pattern(number, dtype)
+    pattern = host_bytes(value, "the pattern")
+    if dtype is not None and len(pattern) <= 4:  # the runtime refuses more
+        warn_of_mismatch("the fill", host_type(value), dtype.name)
+    return pattern
+
+
+def _number_pattern(value: Any, dtype: DType) -> bytes:
     """The pattern, of 4 bytes at most, that fills an array with a number."""
     _, layout = _TYPES.get(dtype.name, (dtype, ""))
     if layout:
@@ -69,8 +109,11 @@ def fill_pattern(value: object, dtype: DType) -> bytes:
             ) from None
         if element[4:] in (b"", element[:4]):
             return element[:4]
-    elif value == 0:
-        return b"\0"
+    elif value == 0 and dtype.code != _POWER_OF_TWO:
+        number = complex(value)
+        # Negative zero has a bit set.
+        if not any(struct.pack("dd", number.real, number.imag)):
+            return b"\0"
     raise InvalidArgumentError(
         f"a buffer of {dtype.name} cannot be filled with {value!r}: "
         "a fill repeats 1, 2 or 4 bytes; give those, or copy an array"

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
 import traceback
 import weakref
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from . import _declarations as c
+
+Failure: TypeAlias = tuple[int, bytes, int, int]
+"""A status's code, message, native code and flags."""
 
 
 class Code(enum.IntEnum):
@@ -113,11 +119,19 @@ class DeviceLostError(Error):
     """The device can do no more work. `code` is the driver's."""
 
 
+class ReinterpretWarning(UserWarning):
+    """The bytes of one type were taken, unconverted, for another type or byte order."""
+
+
 _CLASS_OF_CODE: dict[int, type[Error]] = {
     kind.code: kind
     for kind in Error.__subclasses__()
     if kind not in (WaitExpiredError, DeviceLostError)
 }
+
+
+# Far from any vendor's.
+_CAUSE_CODES = range(1 << 62, (1 << 62) + (1 << 48))
 
 
 class Cause:
@@ -127,27 +141,48 @@ class Cause:
     as somebody holds this object.
     """
 
-    _codes = itertools.count(1 << 62)  # far from any vendor's
+    _codes = itertools.count(_CAUSE_CODES.start)
 
     def __init__(self, exception: BaseException) -> None:
         self.exception = exception
-        self.native_code = next(self._codes)
-        _causes[self.native_code] = self
+        self.native_code = code = next(self._codes)
+        self._untold: weakref.ref[Untold] | None = None
+        # A callback that was written in Python could swallow a KeyboardInterrupt.
+        _causes[code] = weakref.ref(self, functools.partial(_causes.pop, code))
+
+    def untold(self) -> Untold:
+        """Makes its one holder of that kind."""
+        untold = Untold(self)
+        self._untold = weakref.ref(untold)
+        return untold
+
+    def tell(self) -> BaseException:
+        if self._untold and (untold := self._untold()):
+            untold.cause = None
+        return self.exception
 
 
-_causes: weakref.WeakValueDictionary[int, Cause] = weakref.WeakValueDictionary()
+@dataclass
+class Untold:
+    """Holds a cause only until an error has delivered it."""
+
+    cause: Cause | None
 
 
-def make_error(code: int, message: str, native_code: int, flags: int) -> Error:
+_causes: dict[int, weakref.ref[Cause]] = {}
+
+
+def make_error(code: int, message: bytes, native_code: int, flags: int) -> Error:
+    text = message.decode(errors="surrogateescape")
     if flags & c.SE_ERROR_WAIT_EXPIRED:
-        return WaitExpiredError(message)
+        return WaitExpiredError(text)
     lost = flags & c.SE_ERROR_DEVICE_LOST
-    error = (DeviceLostError if lost else _CLASS_OF_CODE.get(code, Error))(message)
+    error = (DeviceLostError if lost else _CLASS_OF_CODE.get(code, Error))(text)
     error.code = Code(code) if 0 < code < len(Code) else Code.UNKNOWN
-    if cause := _causes.get(native_code):
-        error.__cause__ = cause.exception
-    else:
+    if native_code not in _CAUSE_CODES:
         error.native_code = native_code
+    elif (found := _causes.get(native_code)) and (cause := found()):
+        error.__cause__ = cause.tell()
     return error
 
 

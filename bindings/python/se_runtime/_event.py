@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Sequence
 
 from ._backlog import Mark
+from ._core import Count
 from ._declarations import ffi
 from ._handle import Handle, Lease, Work
-from ._native import CData, api, check
+from ._native import api, check, place
 from ._waits import polled, wait
 
 
@@ -18,14 +18,15 @@ class Event(Work):
 
     _ENTRY_PREFIX = "Event"
 
-    def __init__(self, handle: CData) -> None:
+    def __init__(self, handle: Count) -> None:
         super().__init__(handle)
-        self._recorded: Sequence[Mark] = ()
-        self._recording = threading.RLock()
+        # Where the latest record ends, if that is certain. Each record has a list of its own.
+        self._recorded: list[Mark] = []
+        self._recording: list[Mark] = []
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for the recorded work, and raises its failure."""
-        marks = self._recorded
+        marks = self._marks()
         wait(functools.partial(api.Event_Synchronize, self._handle), timeout)
         self._reached(marks)
 
@@ -34,23 +35,28 @@ class Event(Work):
 
         If the record has none, this waits for the work, and the lease's `native` is None.
         """
-        native, lease = ffi.new("void**"), ffi.new("SE_Lease**")
-        wait(lambda left: api.Event_Export(self._handle, left, native, lease), timeout)
-        return Lease(lease[0], native[0])
+        native, lease = ffi.new("uintptr_t*"), Count()
+        wait(lambda left: api.Event_Export(self._handle, left, native, place(lease)), timeout)
+        return Lease(lease, native[0])
 
-    def _record(self, stream: CData, mark: Mark) -> None:
+    def _record(self, stream: Count, mark: Mark) -> None:
         # A wait ends the loans of the mark that it saw, so mark and record must never differ.
-        with self._recording:
-            earlier, self._recorded = self._recorded, ()
-            status = api.Stream_RecordEvent(stream, self._handle)
-            self._recorded = earlier if status else [mark]
-        check(status)
+        # Where two threads record at once, neither knows which record stands.
+        self._recording.append(mark)
+        try:
+            self._recorded = recorded = list[Mark]()
+            is_alone = len(self._recording) == 1
+            check(api.Stream_RecordEvent(stream, self._handle))
+            if is_alone:
+                recorded.append(mark)
+        finally:
+            self._recording.remove(mark)
 
     def _marks(self) -> Sequence[Mark]:
-        return self._recorded
+        return tuple(self._recorded)
 
     def _is_current(self, marks: Sequence[Mark]) -> bool:
-        return marks is self._recorded
+        return marks == self._marks()
 
     def _details(self) -> str:
         # A query would tell the race detector that the program has seen the work finish.
@@ -60,7 +66,7 @@ class Event(Work):
 class Timer(Handle):
     """Measures, on the device's clock, from its latest start to the stop that follows."""
 
-    def __init__(self, handle: CData) -> None:
+    def __init__(self, handle: Count) -> None:
         super().__init__(handle)
         self._stopped_at: Mark | None = None  # keeps the cause of a failure
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._arguments import c_string, choice, expect, unsigned
 from ._backlog import Mark
-from ._buffer import SLICE, Buffer
+from ._buffer import Buffer
+from ._core import Count
 from ._declarations import ffi
 from ._handle import Handle, Work
-from ._native import CData, api, check, describe, new_struct, output, take_text
+from ._native import acquire, api, check, new_struct, output, place, text
 from ._stream import Stream
-from ._values import Priority, Profile, StreamPoolStats, from_struct
+from ._values import Priority, Profile, StreamPoolStats
 from ._waits import wait
 
 if TYPE_CHECKING:
@@ -24,20 +25,18 @@ if TYPE_CHECKING:
 class StreamPool(Handle):
     """Lends streams, and takes them back for reuse."""
 
-    def __init__(self, handle: CData, executor: Executor) -> None:
+    def __init__(self, handle: Count, executor: Executor) -> None:
         super().__init__(handle)
         self.executor = executor
 
     def borrow(self, priority: Priority | str = Priority.NORMAL) -> Stream:
         """Lends an idle, healthy stream. Closing, dropping or registering it returns it."""
         level = choice(priority, Priority, "priority")
-        handle = output("SE_Stream*", api.StreamPool_Borrow, self._handle, level)
-        return Stream(handle, self.executor)
+        return Stream(acquire(api.StreamPool_Borrow, self._handle, level), self.executor)
 
     def stats(self) -> StreamPoolStats:
         """How many streams there are in each state."""
-        stats = describe("SE_StreamPoolStats", api.StreamPool_GetStats, self._handle)
-        return from_struct(StreamPoolStats, stats)
+        return self._describe(StreamPoolStats, api.StreamPool_GetStats)
 
     def _details(self) -> str:
         stats = self.stats()
@@ -56,8 +55,9 @@ class Execution(Work):
 
     _ENTRY_PREFIX = "Execution"
 
-    def __init__(self, handle: CData, id: int, registration: _Registration) -> None:
+    def __init__(self, handle: Count, id: int, registration: _Registration) -> None:
         super().__init__(handle)
+        handle.holds_buffers = True
         self.id = id
         self._registration = registration
 
@@ -72,15 +72,17 @@ class Execution(Work):
 
     def profile(self) -> Profile:
         """The times and counts so far."""
-        return from_struct(Profile, describe("SE_Profile", api.Execution_GetProfile, self._handle))
+        return self._describe(Profile, api.Execution_GetProfile)
 
     def results(self) -> list[Buffer]:
         """The buffers that were registered, even if they have been freed since. Does not wait."""
-        results = []
+        registered, results = self._registration.results, []
         for index in range(output("uint32_t", api.Execution_CountResults, self._handle)):
-            given, memory = self._registration.results[index], ffi.new(SLICE)
-            check(api.Execution_GetResult(self._handle, index, memory))
-            results.append(Buffer(given._home, memory, given._layout))
+            given = registered[index]
+            count = Count(given._count.hooks)
+            check(api.Execution_GetResult(self._handle, index, place(count)))
+            count.writer = given._count.writer
+            results.append(Buffer(given._home, count, given._layout))
         return results
 
     def close(self) -> None:
@@ -99,7 +101,8 @@ class Tracker(Handle):
     """Keeps executions by id, of any devices. Closing it unregisters them all."""
 
     def __init__(self) -> None:
-        super().__init__(output("SE_Tracker*", api.Tracker_Create))
+        super().__init__(acquire(api.Tracker_Create))
+        self._handle.holds_buffers = True
         self._registered: dict[int, _Registration] = {}
 
     def register(
@@ -109,28 +112,38 @@ class Tracker(Handle):
 
         It keeps the results alive, and stays in the tracker until `unregister`.
         """
-        handles = [expect(stream, Stream, "a stream")._handle for stream in streams]
+        # The runtime takes counts of their own, which no other thread can close meanwhile.
+        handles = tuple(expect(stream, Stream, "a stream")._handle.retain() for stream in streams)
         buffers = [expect(result, Buffer, "a result") for result in results]
         registration = _Registration([stream._backlog.mark() for stream in streams], buffers)
         options = new_struct(
             "SE_ExecutionOptions",
             label=c_string(label, "label"),
-            streams=ffi.new("SE_Stream*[]", handles),
+            streams=ffi.new("uintptr_t[]", handles),
             stream_count=len(handles),
             results=ffi.new("SE_DeviceMemoryBase[]", [buffer._memory[0] for buffer in buffers]),
             result_count=len(buffers),
         )
-        id = output("uint64_t", api.Tracker_Register, self._handle, options)
-        for handle in handles:
-            ffi.gc(handle, None)  # the count is the execution's now
-        self._registered[id] = registration
-        return self.resolve(id)
+        id = ffi.new("uint64_t*")
+        try:
+            check(api.Tracker_Register(self._handle, options, id, giving=handles))
+            for stream in streams:
+                stream.close()
+            self._registered[id[0]] = registration
+            return self.resolve(id[0])
+        except BaseException:
+            if id[0]:  # the caller will never learn it
+                self._registered.pop(id[0], None)
+                api.Tracker_Unregister(self._handle, id[0])
+            raise
+        finally:
+            for handle in handles:
+                handle.close()
 
     def resolve(self, id: int) -> Execution:
         """Finds a registered execution."""
         registration = self._registered.get(unsigned(id, "id"), _Registration())
-        handle = output("SE_Execution*", api.Tracker_Resolve, self._handle, id)
-        return Execution(handle, id, registration)
+        return Execution(acquire(api.Tracker_Resolve, self._handle, id), id, registration)
 
     def unregister(self, id: int) -> None:
         """Forgets an execution. This neither waits for it nor cancels it."""
@@ -139,7 +152,7 @@ class Tracker(Handle):
 
     def list(self) -> Any:
         """The executions as parsed JSON, with their oldest unfinished operations."""
-        return json.loads(take_text(output("SE_Text*", api.Tracker_List, self._handle)))
+        return json.loads(text(api.Tracker_List, self._handle))
 
     def close(self) -> None:
         """Releases the tracker. Work goes on, and executions that were resolved stay good."""

@@ -9,90 +9,71 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from . import _copies, _core, _dlpack
 from . import _declarations as c
-from . import _dlpack, _lifetimes
-from ._allocator import Allocator, AllocatorOptions, AllocatorRequest
-from ._arguments import (
-    HostMemory,
-    c_string,
-    choice,
-    expect,
-    expect_callable,
-    host_memory,
-    nanoseconds,
-    pointer,
-    unsigned,
-    wrong_type,
-)
-from ._buffer import SLICE, Buffer, Home, Layout
+from ._allocator import Allocator, AllocatorOptions, allocator_request
+from ._arguments import c_string, choice, expect, expect_callable, nanoseconds, unsigned, wrong_type
+from ._buffer import Buffer, Home, Layout
 from ._callbacks import run_report_handler
 from ._commands import CommandBuffer
+from ._core import Count, Loan
 from ._declarations import ffi
 from ._dtypes import DType
 from ._event import Event, Timer
 from ._execution import StreamPool
 from ._handle import Handle
+from ._host_memory import HostMemory, dense_view
 from ._kernel import Module
-from ._native import CData, address, api, check, describe, new_struct, output
-from ._stream import Stream, no_buffer_error
-from ._values import (
-    AllocatorStats,
-    Check,
-    DeviceInfo,
-    MemoryKind,
-    MemoryUsage,
-    Priority,
-    Report,
-    check_bits,
-    from_struct,
-)
+from ._native import END_LOAN, acquire, address, api, check, new_struct, output, start_client
+from ._spellings import Size, read_checks, read_size, read_switch, read_trace
+from ._stream import Stream
+from ._values import AllocatorStats, Check, DeviceInfo, MemoryKind, MemoryUsage, Priority, Report
 from ._waits import polled, wait
 
 
 def open(
     device: str | DeviceInfo | None = None,
     *,
-    memory_limit: int | None = None,
-    checks: Check | str | None = None,
+    memory_limit: Size | None = None,
+    checks: Check | str | bool | None = None,
     on_report: Callable[[Report], object] | None = None,
-    trace: str | os.PathLike[str] | None = None,
+    trace: str | os.PathLike[str] | bool | None = None,
     device_allocator: AllocatorOptions | None = None,
     pinned_allocator: AllocatorOptions | None = None,
 ) -> Executor:
     """Opens a device, such as "cuda:1", and reserves no memory.
 
     The defaults of `device`, `memory_limit`, `checks` and `trace` (a file for the timeline) are
-    the settings SE_DEVICE, SE_MEMORY_LIMIT, SE_CHECK and SE_TRACE. The findings of checks go to
-    `on_report`, or else to standard error.
+    the settings SE_DEVICE, SE_MEMORY_LIMIT, SE_CHECK and SE_TRACE, and each takes that setting's
+    spellings, such as "4G" or "off". The findings of checks go to `on_report`, or else to standard
+    error.
     """
     expect_callable(on_report, "on_report", optional=True)
     device_options = device_allocator or AllocatorOptions()
     if memory_limit is not None:
-        limit = unsigned(memory_limit, "memory_limit")
+        limit = read_size(memory_limit, "memory_limit", off=c.SE_NO_LIMIT)
         device_options = dataclasses.replace(device_options, limit=limit)
-    device_request = AllocatorRequest(device_options, MemoryKind.DEVICE)
-    pinned_request = AllocatorRequest(pinned_allocator or AllocatorOptions(), MemoryKind.PINNED)
-    entry = api.Executor_Open  # loads the library, which may fail, before anything is kept
+    on_device, hooks = allocator_request(device_options, MemoryKind.DEVICE)
+    pinned, more = allocator_request(pinned_allocator or AllocatorOptions(), MemoryKind.PINNED)
+    hooks += more
     options = new_struct(
         "SE_ExecutorOptions",
         device=c_string(device.name if isinstance(device, DeviceInfo) else device, "device"),
-        trace_path=c_string(None if trace is None else os.fsdecode(trace), "trace"),
-        checks=check_bits(checks),
-        client=_lifetimes.start_client(),
-        device_allocator=device_request.hand_over(),
-        pinned_allocator=pinned_request.hand_over(),
+        trace_path=c_string(read_trace(trace), "trace"),
+        checks=read_checks(checks),
+        client=start_client(),
+        device_allocator=on_device,
+        pinned_allocator=pinned,
     )
     if on_report is not None:
-        options.on_report = run_report_handler
-        options.user_data, options.destructor = _lifetimes.keep(_lifetimes.code, on_report)
-    return Executor(output("SE_Executor*", entry, options))
+        options.on_report, options.destructor = run_report_handler, END_LOAN
+        options.user_data = loan = Loan(_core.HOOK, on_report)
+        hooks += (loan,)
+    return Executor(acquire(api.Executor_Open, options, hooks=hooks))
 
 
-def _import_options(label: str | None, owner: object) -> CData:
-    options = new_struct("SE_ImportOptions", label=c_string(label, "label"))
-    if owner is not None:
-        options.destructor_data, options.destructor = _lifetimes.keep(_lifetimes.memory, owner)
-    return options
+def _call_now(function: Callable[..., object], *arguments: object) -> None:
+    function(*arguments)
 
 
 class Executor(Handle):
@@ -101,17 +82,15 @@ class Executor(Handle):
     Buffers, events and kernels work across the executors of a device.
     """
 
-    def __init__(self, handle: CData) -> None:
+    def __init__(self, handle: Count) -> None:
         super().__init__(handle)
-        info = describe("SE_DeviceInfo", api.Executor_Describe, handle)
-        self.device = from_struct(DeviceInfo, info)
-        self._home = Home(self._handle, self.device)
+        self.device = self._describe(DeviceInfo, api.Executor_Describe)
+        self._home = Home(handle, self.device, [])
         self.allocator = self._own_allocator(MemoryKind.DEVICE)
         self.pinned_allocator = self._own_allocator(MemoryKind.PINNED)
 
     def _own_allocator(self, kind: MemoryKind) -> Allocator:
-        handle = output("SE_Allocator*", api.Executor_GetAllocator, self._handle, kind)
-        return Allocator(handle, self._home)
+        return Allocator(acquire(api.Executor_GetAllocator, self._handle, kind), self._home)
 
     def close(self) -> None:
         """Releases the executor and its two allocators. Queued work still runs."""
@@ -145,7 +124,7 @@ class Executor(Handle):
             # Zero would mean the default.
             enqueue_timeout_ns=0 if enqueue_timeout is None else nanoseconds(enqueue_timeout) or 1,
         )
-        return Stream(output("SE_Stream*", api.Stream_Create, self._handle, options), self)
+        return Stream(acquire(api.Stream_Create, self._handle, options), self)
 
     def stream_pool(
         self, name: str | None = None, *, max_idle: int | None = None, timed: bool = True
@@ -158,29 +137,27 @@ class Executor(Handle):
             "SE_StreamPoolOptions",
             name=c_string(name, "name"),
             max_idle=unsigned(max_idle or 0, "max_idle", 32),
-            flags=0 if timed else c.SE_STREAM_POOL_UNTIMED,
+            flags=0 if read_switch(timed, "timed") else c.SE_STREAM_POOL_UNTIMED,
         )
-        handle = output("SE_StreamPool*", api.StreamPool_Create, self._handle, options)
-        return StreamPool(handle, self)
+        return StreamPool(acquire(api.StreamPool_Create, self._handle, options), self)
 
     def command_buffer(self, label: str | None = None) -> CommandBuffer:
         """Makes an empty command buffer, for any stream of this device. It needs ABI 1.1."""
         options = new_struct("SE_CommandBufferOptions", label=c_string(label, "label"))
-        handle = output("SE_CommandBuffer*", api.CommandBuffer_Create, self._handle, options)
-        return CommandBuffer(handle, self._home)
+        return CommandBuffer(acquire(api.CommandBuffer_Create, self._handle, options), self._home)
 
     def event(self) -> Event:
         """Makes an event for `Stream.record`."""
-        return Event(output("SE_Event*", api.Event_Create, self._handle))
+        return Event(acquire(api.Event_Create, self._handle))
 
     def timer(self) -> Timer:
         """Makes a timer for `Stream.start_timer`."""
-        return Timer(output("SE_Timer*", api.Timer_Create, self._handle))
+        return Timer(acquire(api.Timer_Create, self._handle))
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for all the executor's streams, and raises the failure of the oldest failed one."""
         wait(functools.partial(api.Executor_SynchronizeAll, self._handle), timeout)
-        _lifetimes.drop_finished()
+        _core.drop_finished()
 
     async def synchronize_async(self) -> None:
         """`synchronize` for asyncio."""
@@ -204,8 +181,9 @@ class Executor(Handle):
         self, options: AllocatorOptions | None = None, *, kind: MemoryKind | str = MemoryKind.DEVICE
     ) -> Allocator:
         """Makes a further allocator."""
-        request = AllocatorRequest(options or AllocatorOptions(), choice(kind, MemoryKind, "kind"))
-        handle = output("SE_Allocator*", api.Allocator_Create, self._handle, request.hand_over())
+        kind = choice(kind, MemoryKind, "kind")
+        request, hooks = allocator_request(options or AllocatorOptions(), kind)
+        handle = acquire(api.Allocator_Create, self._handle, request, hooks=hooks)
         return Allocator(handle, self._home)
 
     def memory_stats(self) -> AllocatorStats:
@@ -220,18 +198,11 @@ class Executor(Handle):
 
     def copy(self, destination: Buffer | HostMemory, source: Buffer | HostMemory) -> None:
         """As `Stream.copy`, but at once. It is not ordered against any stream."""
-        if isinstance(destination, Buffer):
-            target = destination._to_write("the destination")
-            if isinstance(source, Buffer):
-                check(api.Executor_Copy(self._handle, target, source._memory))
-            else:
-                host = host_memory(source, "the source")
-                check(api.Executor_CopyFromHost(self._handle, target, host, len(host)))
-        elif isinstance(source, Buffer):
-            host = host_memory(destination, "the destination", writable=True)
-            check(api.Executor_CopyToHost(self._handle, host, len(host), source._memory))
+        outcome = _core.copy(self._handle, None, destination, source)
+        if outcome is NotImplemented:
+            _copies.copy(self._handle, None, destination, source, None, _call_now)
         else:
-            raise no_buffer_error()
+            check(outcome)
 
     # Kernels
 
@@ -244,10 +215,14 @@ class Executor(Handle):
             data = os.fsencode(data) if format == c.SE_FORMAT_HOST_PATH else Path(data).read_bytes()
         elif isinstance(data, str):
             data = data.encode(errors="surrogateescape")
-        code = host_memory(data, "the module")
-        name = c_string(format, "format")
-        handle = output("SE_Module*", api.Module_Load, self._handle, name, code, len(code))
-        return Module(handle, format)
+        with dense_view(data, "the module"):
+            loan = Loan(_core.OWNER, data)
+            start, size = loan.hold_bytes(False)
+        try:
+            arguments = c_string(format, "format"), ffi.cast("void*", start), size
+            return Module(acquire(api.Module_Load, self._handle, *arguments), format)
+        finally:
+            loan.end()
 
     # Foreign work
 
@@ -277,22 +252,31 @@ class Executor(Handle):
         return buffer
 
     def _import_capsule(self, capsule: object) -> Buffer:
-        memory, info = ffi.new(SLICE), new_struct("SE_TensorInfo")
-        tensor, flags = _dlpack.unwrap(capsule)
-        flags |= c.SE_TENSOR_READ_ONLY
-        check(api.Memory_ImportDLPack(self._handle, tensor, flags, memory, info))
+        count, info = Count(self._handle.hooks), new_struct("SE_TensorInfo")
+        check(_core.import_tensor(self._handle, capsule, count, address(info)))
         layout = Layout(
             DType(info.type_code, info.type_bits, info.type_lanes or 1),
             tuple(info.shape[axis] for axis in range(info.rank)),
             bool(info.flags & c.SE_TENSOR_READ_ONLY),
         )
-        return Buffer(self._home, memory, layout)
+        return Buffer(self._home, count, layout)
 
     def pin(self, memory: HostMemory, *, label: str | None = None) -> Buffer:
         """Makes a pinned buffer of writable, C-contiguous host memory, and keeps that alive."""
-        host = host_memory(memory, "the memory", writable=True)
-        kind = MemoryKind.PINNED
-        return self.import_memory(address(host), len(host), kind=kind, owner=host, label=label)
+        with dense_view(memory, "the memory", writable=True):
+            loan = Loan(_core.OWNER, memory)
+            start, size = loan.hold_bytes(True)
+        described = new_struct("SE_NativeMemory", handle=start, size=size, kind=MemoryKind.PINNED)
+        return Buffer(self._home, self._import(api.Memory_Import, described, label, loan))
+
+    def _import(self, entry: Any, native: object, label: str | None, owner: Loan) -> Count:
+        options = new_struct(
+            "SE_ImportOptions",
+            label=c_string(label, "label"),
+            destructor=END_LOAN,
+            destructor_data=owner,
+        )
+        return acquire(entry, self._handle, native, options, hooks=(owner,))
 
     def import_memory(
         self,
@@ -307,14 +291,13 @@ class Executor(Handle):
         """Wraps memory that the vendor's API knows, and keeps `owner` alive while it is used."""
         described = new_struct(
             "SE_NativeMemory",
-            handle=pointer(native, "native"),
+            handle=unsigned(native, "native"),
             offset=unsigned(offset, "offset"),
             size=unsigned(size, "size"),
             kind=choice(kind, MemoryKind, "kind"),
         )
-        memory = ffi.new(SLICE)
-        check(api.Memory_Import(self._handle, described, _import_options(label, owner), memory))
-        return Buffer(self._home, memory)
+        loan = Loan(_core.OWNER, owner)
+        return Buffer(self._home, self._import(api.Memory_Import, described, label, loan))
 
     def import_stream(
         self, native: Any, *, owner: object = None, name: str | None = None
@@ -323,20 +306,20 @@ class Executor(Handle):
         if hasattr(native, "__cuda_stream__"):
             owner = native, owner
             native = native.__cuda_stream__()[1] or _dlpack.LEGACY_CUDA_STREAM
-        arguments = self._handle, pointer(native, "native"), _import_options(name, owner)
-        return Stream(output("SE_Stream*", api.Stream_Import, *arguments), self)
+        loan = Loan(_core.OWNER, owner)
+        return Stream(self._import(api.Stream_Import, unsigned(native, "native"), name, loan), self)
 
     def import_event(self, native: int, *, owner: object = None, label: str | None = None) -> Event:
         """Makes an event of what a native one stands for now."""
-        arguments = self._handle, pointer(native, "native"), _import_options(label, owner)
-        return Event(output("SE_Event*", api.Event_Import, *arguments))
+        loan = Loan(_core.OWNER, owner)
+        return Event(self._import(api.Event_Import, unsigned(native, "native"), label, loan))
 
     def native_context(self) -> int:
         """The vendor's context, such as a CUcontext. It lasts as long as the executor."""
-        return address(output("void*", api.Executor_GetNativeContext, self._handle))
+        return output("void*", api.Executor_GetNativeContext, self._handle)
 
     def extension(self, name: str) -> tuple[int, int]:
         """The addresses of a vendor's own table, and of the device to call it with."""
         table, raw_name = ffi.new("void**"), c_string(name, "name")
         device = output("void*", api.Executor_GetExtension, self._handle, raw_name, table)
-        return address(table[0]), address(device)
+        return address(table[0]), device

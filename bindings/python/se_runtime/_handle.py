@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from ._arguments import expect_callable
 from ._backlog import Mark
 from ._callbacks import refuse_coroutine, run_completion
+from ._core import CODE, Count, Loan
 from ._declarations import ffi
-from ._errors import Error
-from ._lifetimes import code, keep
-from ._native import CData, address, api, check
+from ._errors import Error, InvalidArgumentError
+from ._native import END_LOAN, api, check, describe
+from ._values import from_struct
 from ._waits import called_back
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_T = TypeVar("_T")
 
-def own(handle: CData) -> CData:
-    """Takes over a count, which goes with the result or at `ffi.release` of it."""
-    return ffi.gc(handle, api.Handle_Release)
+
+def expect_open(count: Count) -> None:
+    if count.retain().is_closed:
+        raise InvalidArgumentError("the object is closed, or belongs to the parent process")
 
 
 class Resource:
@@ -51,16 +54,20 @@ class Resource:
 class Handle(Resource):
     """Is released by `close`, at the end of a `with` block, or when it is dropped."""
 
-    def __init__(self, handle: CData) -> None:
-        self._handle = own(handle)
+    def __init__(self, handle: Count) -> None:
+        self._handle = handle
 
     def close(self) -> None:
         """Releases the object, once. This neither waits for queued work nor cancels it."""
-        ffi.release(self._handle)
+        self._handle.close()
 
     def _probe(self) -> None:
-        check(api.Handle_Retain(self._handle))
-        check(api.Handle_Release(self._handle))
+        expect_open(self._handle)
+
+    def _describe(self, kind: type[_T], entry: Any) -> _T:
+        """Gives a description, from an entry that outputs the struct of that name."""
+        handle = self._handle.retain()  # its strings last only as long as the handle
+        return from_struct(kind, describe(f"SE_{kind.__name__}", entry, handle))
 
     def __enter__(self) -> Self:
         return self
@@ -76,9 +83,9 @@ class Lease(Handle):
     for memory, the slice lies `offset` bytes into that and has `size` bytes.
     """
 
-    def __init__(self, handle: CData, native: CData, offset: int = 0, size: int = 0) -> None:
+    def __init__(self, handle: Count, native: int, offset: int = 0, size: int = 0) -> None:
         super().__init__(handle)
-        self.native: int | None = address(native) or None
+        self.native: int | None = native or None
         self.offset = offset
         self.size = size
 
@@ -125,7 +132,8 @@ class Work(Handle, abc.ABC):
             refuse_coroutine(callback(error))
 
         entry = getattr(api, f"{self._ENTRY_PREFIX}_AddCallback")
-        check(entry(self._handle, run_completion, *keep(code, finish)))
+        loan = Loan(CODE, finish)
+        check(entry(self._handle, run_completion, loan, END_LOAN, giving=(loan,)))
 
     def __await__(self) -> Generator[Any, None, None]:
         marks = self._marks()

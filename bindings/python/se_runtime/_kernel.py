@@ -7,26 +7,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import _declarations as c
-from ._arguments import c_string, expect, host_memory, unsigned
+from ._arguments import c_string, expect, unsigned
 from ._buffer import Buffer, Use, use_fields
+from ._core import Count
 from ._declarations import ffi
 from ._errors import InvalidArgumentError
 from ._handle import Handle
-from ._native import CData, api, describe, holding, output
+from ._host_memory import host_bytes
+from ._native import CData, acquire, api, describe, holding
 from ._values import ArgKind, KernelInfo, KernelParam, from_struct
 
 
 class Kernel(Handle):
     """What `Stream.launch` runs. It keeps its module alive."""
 
-    def __init__(self, handle: CData, name: str) -> None:
+    def __init__(self, handle: Count, name: str) -> None:
         super().__init__(handle)
         self.name = name
 
     @functools.cached_property
     def info(self) -> KernelInfo:
         """Its parameters and limits."""
-        info = describe("SE_KernelInfo", api.Kernel_Describe, self._handle)
+        kernel = self._handle.retain()  # the parameters last only as long as the handle
+        info = describe("SE_KernelInfo", api.Kernel_Describe, kernel)
         raw = (info.params[index] for index in range(info.param_count))
         params = tuple(KernelParam(ArgKind(param.kind), param.size) for param in raw)
         return from_struct(
@@ -43,14 +46,14 @@ class Kernel(Handle):
 class Module(Handle):
     """Code that a device has loaded."""
 
-    def __init__(self, handle: CData, format: str) -> None:
+    def __init__(self, handle: Count, format: str) -> None:
         super().__init__(handle)
         self.format = format
 
     def kernel(self, name: str) -> Kernel:
         """Finds a kernel by its name."""
         raw_name = c_string(name, "name")
-        return Kernel(output("SE_Kernel*", api.Module_GetKernel, self._handle, raw_name), name)
+        return Kernel(acquire(api.Module_GetKernel, self._handle, raw_name), name)
 
     def _details(self) -> str:
         return f"of format {self.format!r}"
@@ -68,7 +71,7 @@ def launch_arguments(
     arguments: Sequence[object],
     groups: int | Sequence[int],
     group_size: int | Sequence[int],
-) -> tuple[CData, CData, CData, int]:
+) -> tuple[Count, CData, CData, int]:
     """The kernel, the grid, the arguments and their number, as the entries for launches take."""
     handle = expect(kernel, Kernel, "kernel")._handle
     dims = _launch_dims(groups, group_size)
@@ -84,10 +87,10 @@ def _argument_fields(argument: object, index: int) -> dict[str, object]:
     if isinstance(argument, LocalMemory):
         return {"kind": c.SE_ARG_LOCAL, "size": unsigned(argument.size, f"the size of {role}")}
     scalar = scalar_bytes(argument, role)
-    return {"kind": c.SE_ARG_SCALAR, "data": scalar, "size": len(scalar)}
+    return {"kind": c.SE_ARG_SCALAR, "data": ffi.from_buffer(scalar), "size": len(scalar)}
 
 
-def scalar_bytes(argument: object, role: str) -> CData:
+def scalar_bytes(argument: object, role: str) -> bytes:
     if type(argument) in (int, float, bool, complex):
         raise TypeError(
             f"{role} is a Python {type(argument).__name__}, whose size is unknown; "
@@ -97,7 +100,7 @@ def scalar_bytes(argument: object, role: str) -> CData:
         raise TypeError(
             f"{role} is an array; copy it to a Buffer, or pass its bytes to have it by value"
         )
-    return host_memory(argument, role)
+    return host_bytes(argument, role)
 
 
 def _launch_dims(groups: int | Sequence[int], group_size: int | Sequence[int]) -> CData:

@@ -1,41 +1,39 @@
-"""Finds and loads the native code, and turns statuses into exceptions."""
+"""Loads the runtime, and calls its entries."""
 
 from __future__ import annotations
 
+import _thread
+import atexit
 import functools
+import gc
 import os
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
+from . import _core
 from . import _declarations as c
+from ._core import Count, Loan
 from ._declarations import ffi
-from ._errors import Error, FailedPreconditionError, NotFoundError, UnimplementedError, make_error
+from ._errors import (
+    FailedPreconditionError,
+    Failure,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnimplementedError,
+    make_error,
+)
+from ._files import native_folder
 
 CData: TypeAlias = Any
 NULL: CData = ffi.NULL
+END_LOAN: CData = ffi.cast("SE_DestructorFn", _core.DESTRUCTOR)
 
 _TABLE = "SE_ExecutorApiFn"
+_STATUS = ffi.typeof("uintptr_t")
+_POINTER = ffi.typeof("void*")
 
-
-@functools.cache
-def _native_folder() -> Path:
-    """Where meson-python puts a wheel's libraries."""
-    name = ".se_runtime.mesonpy.libs"
-    folder = Path(__file__).parent.parent / name
-    if folder.is_dir():
-        return folder
-    # Some systems keep native files apart from Python's, in lib64.
-    import importlib.metadata
-
-    for distribution in importlib.metadata.distributions(name="se_runtime"):
-        if (folder := Path(str(distribution.locate_file(name)))).is_dir():
-            return folder
-    raise NotFoundError(f"the package's folder {name} is missing; install it again, without -e")
-
-
-def own_file(name: str) -> Path:
-    """A native file that only this package uses."""
-    return _native_folder() / "se/python" / name
+atexit.register(_core.quiesce)
+gc.callbacks.append(_core.on_collection)
 
 
 def load(path: Path) -> Any:
@@ -61,7 +59,8 @@ def _load_table(name: str) -> tuple[Any, CData]:
         raise FailedPreconditionError(f"{name} gives no table; {remedy}")
     if table.major != c.SE_ABI_MAJOR:
         raise FailedPreconditionError(f"{name}: {_versions(table)}; {remedy}")
-    if table.struct_size < ffi.offsetof(_TABLE, "Runtime_Version"):
+    # The core calls the entries of the first version unchecked.
+    if table.struct_size < ffi.offsetof(_TABLE, "CommandBuffer_Create"):
         raise FailedPreconditionError(f"the table of {name} is too short to be used; {remedy}")
     return library, table
 
@@ -73,34 +72,40 @@ def _versions(table: CData) -> str:
     )
 
 
-def _refuse(entry: str, table: CData, *_arguments: object) -> NoReturn:
+def _refuse(entry: str, table: CData, *_arguments: object, **_giving: object) -> NoReturn:
     raise UnimplementedError(f"{entry}: {_versions(table)}; use a newer runtime")
 
 
 class _Api:
-    """The fields of the table, which is loaded at first use, with its `path` and the `table`.
+    """The fields of the table, which is loaded at first use, with its `path`.
 
-    An entry that lies beyond the runtime's table raises UnimplementedError when it is called.
+    An entry gives None or a Failure in place of a status. One that lies beyond the runtime's table
+    is among the `missing`, and raises UnimplementedError when it is called.
     """
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "path" in vars(self):
+        if name.startswith("_") or "_library" in vars(self):
             return object.__getattribute__(self, name)
         path = os.environ.get("SE_RUNTIME_LIBRARY") or os.fspath(self._own_library())
         library, table = _load_table(path)
-        fields = {
-            entry: getattr(table, entry)
-            if field.offset + ffi.sizeof(field.type) <= table.struct_size
-            else functools.partial(_refuse, entry, table)
-            for entry, field in ffi.typeof(_TABLE).fields
-        }
-        vars(self).update(fields, path=path, table=table, _library=library)
+        _core.bind(address(table))
+        fields: dict[str, object] = {}
+        missing = set()
+        for entry, field in ffi.typeof(_TABLE).fields:
+            if field.offset + ffi.sizeof(field.type) > table.struct_size:
+                missing.add(entry)
+                fields[entry] = functools.partial(_refuse, entry, table)
+            elif field.type.kind == "function" and field.type.result is _STATUS:
+                fields[entry] = _core.entry(getattr(table, entry))
+            else:
+                fields[entry] = getattr(table, entry)
+        vars(self).update(fields, path=path, missing=missing, _library=library)
         return getattr(self, name)
 
     @staticmethod
     def _own_library() -> Path:
         name = f"libse_runtime.so.{c.SE_ABI_MAJOR}"
-        return min(_native_folder().glob(f"{name}*"), default=_native_folder() / name)
+        return min(native_folder().glob(f"{name}*"), default=native_folder() / name)
 
 
 api = _Api()
@@ -116,29 +121,44 @@ def address(pointer: CData) -> int:
     return int(ffi.cast("uintptr_t", pointer))
 
 
-def take_error(status: CData) -> Error:
-    """Releases a status that is not null."""
+def start_client() -> CData:
+    """Prepares for an executor, and gives its SE_ExecutorOptions.client."""
+    api.Runtime_Version()  # loads the library, which exit will need
     try:
-        return make_error(
-            api.Status_Code(status),
-            string(api.Status_Message(status)),
-            api.Status_NativeCode(status),
-            api.Status_Flags(status),
-        )
-    finally:
-        api.Status_Release(status)
+        client = _core.start_client(_thread.start_new_thread)
+    except RuntimeError as error:
+        raise ResourceExhaustedError(f"{error}; see the limit on threads (ulimit -u)") from None
+    if client is None:
+        raise FailedPreconditionError("no device can be opened once the interpreter is exiting")
+    return ffi.cast(_POINTER, client)
 
 
-def check(status: CData) -> None:
-    if status:
-        raise take_error(status)
+def check(failure: Failure | None) -> None:
+    if failure:
+        raise make_error(*failure)
 
 
-def output(kind: str, entry: Any, *arguments: object) -> Any:
-    """Calls an entry whose last parameter is an output of the C type `kind`, and returns that."""
-    result = ffi.new(kind + "*")
+def place(count: Count) -> CData:
+    """Where an entry puts the handle or slice that an empty count is to own."""
+    return ffi.cast(_POINTER, count.place)
+
+
+def acquire(entry: Any, *arguments: object, hooks: tuple[Loan, ...] = ()) -> Count:
+    """Calls an entry whose last parameter outputs a handle or slice, and gives it the `hooks`.
+
+    What is made from a handle keeps that one's hooks too.
+    """
+    maker = arguments[0] if arguments else None
+    count = Count(maker.hooks + hooks if isinstance(maker, Count) else hooks)
+    check(entry(*arguments, place(count), giving=hooks))
+    return count
+
+
+def output(kind: str, entry: Any, *arguments: object) -> int:
+    """Calls an entry whose last parameter outputs a number or address of the C type `kind`."""
+    result = ffi.new("uintptr_t*" if kind.endswith("*") else kind + "*")
     check(entry(*arguments, result))
-    return result[0]
+    return int(result[0])
 
 
 def describe(kind: str, entry: Any, *arguments: object) -> CData:
@@ -164,11 +184,8 @@ def holding(pointer: CData, kept: object) -> CData:
     return ffi.gc(pointer, {None: kept}.get)
 
 
-def take_text(text: CData) -> str:
-    """Releases an SE_Text."""
-    try:
-        data = ffi.new("char**")
-        size = output("uint64_t", api.Text_Get, text, data)
-        return str(ffi.unpack(data[0], size), errors="surrogateescape")
-    finally:
-        check(api.Handle_Release(text))
+def text(entry: Any, *arguments: object) -> str:
+    """Calls an entry whose last parameter outputs an SE_Text."""
+    count, data = acquire(entry, *arguments), ffi.new("char**")
+    size = output("uint64_t", api.Text_Get, count, data)
+    return str(ffi.unpack(data[0], size), errors="surrogateescape")

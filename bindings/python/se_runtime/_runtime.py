@@ -7,6 +7,7 @@ import os
 from ._arguments import c_string, unsigned
 from ._declarations import ffi
 from ._native import api, check, describe, output, string
+from ._spellings import write_setting
 from ._values import DeviceInfo, DriverInfo, from_struct
 
 
@@ -25,9 +26,12 @@ def library_path() -> str:
     return str(api.path)
 
 
-def set_setting(name: str, value: str | None) -> None:
-    """Overrides a setting of the environment, such as "SE_LOG". None takes the override away."""
-    check(api.Runtime_Set(c_string(name, "name"), c_string(value, "value")))
+def set_setting(name: str, value: str | os.PathLike[str] | int | None) -> None:
+    """Overrides a setting of the environment, such as "SE_LOG". None takes the override away.
+
+    True and False stand for "on" and "off".
+    """
+    check(api.Runtime_Set(c_string(name, "name"), c_string(write_setting(value), "value")))
 
 
 def load_driver(path: str | os.PathLike[str]) -> None:

@@ -5,57 +5,48 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from . import _copies, _core, _dlpack
 from . import _declarations as c
-from . import _dlpack, _lifetimes
-from ._arguments import (
-    HostMemory,
-    c_string,
-    choice,
-    expect,
-    expect_callable,
-    host_memory,
-    unsigned,
-    wrong_type,
-)
+from ._arguments import c_string, choice, expect, expect_callable, unsigned, wrong_type
 from ._backlog import Backlog, Mark
-from ._buffer import SLICE, Buffer, Use, fill_arguments, split_uses, use_fields
+from ._buffer import Buffer, Use, fill_arguments, split_uses, use_fields, written
 from ._callbacks import run_host_function
 from ._commands import CommandBuffer
+from ._core import Count, Loan, next_ticket
 from ._declarations import ffi
-from ._errors import Code, Error, code_and_message
+from ._errors import Code, Error, code_and_message, make_error
 from ._event import Event, Timer
-from ._fast_copies import DECLINED, fast_copies
 from ._handle import Lease, Work
+from ._host_memory import HostMemory
 from ._kernel import Kernel, launch_arguments
-from ._lifetimes import memory as borrowed
-from ._lifetimes import next_token
-from ._native import NULL, CData, address, api, check, describe, new_struct, output, take_error
-from ._values import StreamInfo, from_struct
+from ._native import END_LOAN, NULL, CData, acquire, api, check, new_struct, output, place
+from ._values import StreamInfo
 from ._waits import Attempt, wait
 
 if TYPE_CHECKING:
     from ._executor import Executor
 
-# A stream that nobody waits for sorts its loans out this often.
-_MOST_LOANS = 1024
 
-
-def _op_options(label: str | None, uses: Sequence[Buffer | Use] = (), flags: int = 0) -> CData:
-    if label is None and not uses and not flags:
-        return new_struct("SE_OpOptions")
-    return new_struct(
-        "SE_OpOptions",
-        label=c_string(label, "label"),
-        uses=ffi.new("SE_BufferUse[]", [use_fields(use) for use in uses]),
-        use_count=len(uses),
-        flags=flags,
-    )
-
-
-def no_buffer_error() -> TypeError:
-    return TypeError("a copy needs a Buffer as its destination, its source or both")
+def _op_options(
+    label: str | None, uses: Sequence[Buffer | Use] = (), flags: int = 0, loan: Loan | None = None
+) -> CData:
+    if label is not None or uses:
+        options = new_struct(
+            "SE_OpOptions",
+            label=c_string(label, "label"),
+            uses=ffi.new("SE_BufferUse[]", [use_fields(use) for use in uses]),
+            use_count=len(uses),
+        )
+    elif flags or loan is not None:
+        options = new_struct("SE_OpOptions")
+    else:
+        return NULL
+    options.flags = flags
+    if loan is not None:
+        options.destructor, options.destructor_data = END_LOAN, loan
+    return options
 
 
 class Stream(Work):
@@ -68,24 +59,39 @@ class Stream(Work):
 
     _ENTRY_PREFIX = "Stream"
 
-    def __init__(self, handle: CData, executor: Executor) -> None:
+    def __init__(self, handle: Count, executor: Executor) -> None:
         super().__init__(handle)
         self.executor = executor
         self._backlog = Backlog()
-        self._number = address(handle)
-        self._copy_buffer, self._copy_from_host, self._copy_to_host = fast_copies()
         self._cuda_lease: Lease | None = None
 
     @property
     def info(self) -> StreamInfo:
         """Its name, priority and number of pending operations."""
-        return from_struct(StreamInfo, describe("SE_StreamInfo", api.Stream_Describe, self._handle))
+        return self._describe(StreamInfo, api.Stream_Describe)
 
     @property
     def error(self) -> Error | None:
         """The stream's failure, as far as it is known by now."""
-        status = api.Stream_Status(self._handle)
-        return take_error(status) if status else None
+        failure = api.Stream_Status(self._handle)
+        return make_error(*failure) if failure else None
+
+    def _enqueue(
+        self,
+        entry: Any,
+        arguments: Sequence[object],
+        label: str | None,
+        *,
+        writes: Iterable[Buffer] = (),
+        uses: Sequence[Buffer | Use] = (),
+        flags: int = 0,
+        loan: Loan | None = None,
+    ) -> None:
+        """Enqueues an operation, which keeps the loan until it has finished."""
+        options = _op_options(label, uses, flags, loan)
+        check(entry(self._handle, *arguments, options, giving=() if loan is None else (loan,)))
+        for buffer in writes:
+            buffer._count.writer = self._backlog.untold
 
     def allocate(self, size: int, *, label: str | None = None, alignment: int = 0) -> Buffer:
         """Gives device memory that is ready in this stream's order; others must wait for it."""
@@ -96,9 +102,8 @@ class Stream(Work):
     ) -> Buffer:
         """As `allocate`, for scratch memory that counts towards an execution's profile."""
         sizes = unsigned(count, "count"), unsigned(element_size, "element_size")
-        memory = ffi.new(SLICE)
-        check(api.Stream_AllocateTemporary(self._handle, *sizes, c_string(label, "label"), memory))
-        return self.executor.allocator._adopt(memory)
+        arguments = self._handle, *sizes, c_string(label, "label")
+        return self.executor.allocator._allocate(api.Stream_AllocateTemporary, *arguments)
 
     def copy(
         self,
@@ -110,68 +115,25 @@ class Stream(Work):
         """Copies between two things with the same number of bytes, and keeps both alive.
 
         One is a buffer. The other is a buffer of any device, or C-contiguous host memory with the
-        buffer protocol, which must be left alone until the copy has finished.
+        buffer protocol, which must be left alone until the copy has finished. Nothing is
+        converted: if both have a type and those differ, there is a ReinterpretWarning.
         """
-        if label is not None:
-            return self._copy(destination, source, label)
-
-        # The short way, written out because each further call would add a tenth to its time.
-        to_buffer = type(destination) is Buffer
-        if to_buffer and destination._layout.read_only:
-            status = DECLINED
-        elif to_buffer and type(source) is Buffer:
-            status = self._copy_buffer(self._number, destination._address, source._address)
-        elif to_buffer or type(source) is Buffer:
-            host: HostMemory = source if to_buffer else destination
-            token = next_token()
-            try:
-                borrowed[token] = view = memoryview(host)
-            except TypeError:
-                status = DECLINED
-            else:
-                if to_buffer:
-                    status = self._copy_from_host(self._number, destination._address, view, token)
-                else:
-                    status = self._copy_to_host(self._number, view, source._address, token)
-                if status:
-                    borrowed.pop(token, None)
-                else:
-                    (loans := self._backlog.loans).append(token)
-                    if len(loans) >= _MOST_LOANS:
-                        self._backlog.mark()
-        else:
-            status = DECLINED
-
-        if status == DECLINED:
-            self._copy(destination, source, None)
-        elif status:
-            raise take_error(ffi.cast("SE_Status*", status))
-
-    def _copy(self, destination: object, source: object, label: str | None) -> None:
-        options = _op_options(label)
-        if isinstance(destination, Buffer):
-            target = destination._to_write("the destination")
-            if isinstance(source, Buffer):
-                return check(api.Stream_Copy(self._handle, target, source._memory, options))
-            host = host_memory(source, "the source")
-            entry, arguments = api.Stream_CopyFromHost, (target, host, len(host))
-        elif isinstance(source, Buffer):
-            host = host_memory(destination, "the destination", writable=True)
-            entry, arguments = api.Stream_CopyToHost, (host, len(host), source._memory)
-        else:
-            raise no_buffer_error()
-        options.destructor_data, options.destructor = _lifetimes.keep(borrowed, host)
-        check(entry(self._handle, *arguments, options))
-        self._backlog.loans.append(address(options.destructor_data))
-        if len(self._backlog.loans) >= _MOST_LOANS:
-            self._backlog.mark()
+        if label is None:
+            outcome = _core.copy(self._handle, self._backlog, destination, source)
+            if outcome is None:
+                return
+            if outcome is not NotImplemented:
+                raise make_error(*outcome)
+        _copies.copy(self._handle, self._backlog, destination, source, label, self.call)
 
     def send_recv_local(self, send: Buffer, recv: Buffer, *, label: str | None = None) -> None:
         """Copies `send` to `recv`, which must both be on the stream's device."""
-        source = expect(send, Buffer, "send")._memory
-        target = expect(recv, Buffer, "recv")._to_write("recv")
-        options = _op_options(label)
-        check(api.Stream_EnqueueOnDeviceSendRecvLocal(self._handle, source, target, options))
+        slices = (
+            expect(send, Buffer, "send")._memory,
+            expect(recv, Buffer, "recv")._to_write("recv"),
+        )
+        _copies.warn_of_copy(recv, send)
+        self._enqueue(api.Stream_EnqueueOnDeviceSendRecvLocal, slices, label, writes=[recv])
 
     def fill(
         self, destination: Buffer, value: float | HostMemory, *, label: str | None = None
@@ -180,9 +142,8 @@ class Stream(Work):
 
         On plain bytes, a NumPy scalar is a pattern: `fill(x, numpy.float32(1))`.
         """
-        check(
-            api.Stream_Fill(self._handle, *fill_arguments(destination, value), _op_options(label))
-        )
+        arguments = fill_arguments(destination, value)
+        self._enqueue(api.Stream_Fill, arguments, label, writes=[destination])
 
     def launch(
         self,
@@ -198,8 +159,8 @@ class Stream(Work):
         An argument is a buffer, `read` or `write` of one, `LocalMemory`, or a scalar: one of NumPy
         or ctypes, or bytes. `uses` names the buffers that the kernel reaches in other ways.
         """
-        raw = launch_arguments(kernel, arguments, groups, group_size)
-        check(api.Stream_Launch(self._handle, *raw, _op_options(label, tuple(uses))))
+        raw, uses = launch_arguments(kernel, arguments, groups, group_size), tuple(uses)
+        self._enqueue(api.Stream_Launch, raw, label, writes=written(arguments + uses), uses=uses)
 
     def call(
         self,
@@ -215,10 +176,10 @@ class Stream(Work):
         """
         expect_callable(function, "function", optional=False)
         plain, uses = split_uses(arguments, uses)
-        options = _op_options(label, uses)
-        token, destructor = _lifetimes.keep(_lifetimes.code, (function, plain, self._backlog))
-        options.destructor, options.destructor_data = destructor, token
-        check(api.Stream_EnqueueHostFunction(self._handle, run_host_function, token, options))
+        blame = functools.partial(self._backlog.blame, next_ticket())
+        loan = Loan(_core.CODE, (function, plain, blame))
+        entry, raw = api.Stream_EnqueueHostFunction, (run_host_function, loan)
+        self._enqueue(entry, raw, label, writes=written(uses), uses=uses, loan=loan)
 
     def submit(
         self,
@@ -231,8 +192,10 @@ class Stream(Work):
 
         A binding has its slot's kind and size. The label defaults to the command buffer's.
         """
-        options = _op_options(label, tuple(uses))
-        expect(commands, CommandBuffer, "commands")._submit(self, bindings, options)
+        uses = tuple(uses)
+        raw, loan = expect(commands, CommandBuffer, "commands")._bind(bindings, self._backlog)
+        writes = written(bindings + uses)
+        self._enqueue(api.Stream_Submit, raw, label, writes=writes, uses=uses, loan=loan)
 
     def record(self, event: Event | None = None) -> Event:
         """Makes an event, by default a new one, stand for the work so far."""
@@ -250,11 +213,11 @@ class Stream(Work):
         if not isinstance(awaited, (Event, Stream)):
             raise wrong_type(awaited, "what is awaited", "an Event or a Stream")
         entry = api.Stream_WaitEvent if isinstance(awaited, Event) else api.Stream_WaitStream
-        options = _op_options(label, flags=c.SE_OP_ORDER_ONLY if order_only else 0)
-        check(entry(self._handle, awaited._handle, options))
-        if not order_only:
-            for mark in awaited._marks():
-                mark.backlog.add_waiter(self._backlog)
+        if order_only:
+            self._enqueue(entry, [awaited._handle], label, flags=c.SE_OP_ORDER_ONLY)
+        else:
+            inherit = functools.partial(self._backlog.inherit, next_ticket(), awaited._marks())
+            self._enqueue(entry, [awaited._handle], label, loan=Loan(_core.SEQUEL, inherit))
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for the work so far, and raises its failure.
@@ -312,23 +275,26 @@ class Stream(Work):
         waits for the work itself and gives None. An exception in the block fails the stream.
         """
         options = _op_options(label, uses)
-        section, native = ffi.new("SE_Section**"), ffi.new("void**")
+        section, native = Count(), ffi.new("uintptr_t*")
         begin = functools.partial(api.Stream_BeginSection, self._handle, options)
-        wait(lambda left: begin(left, section, native), timeout)
         try:
-            yield address(native[0]) or None
-        except BaseException as exception:
-            api.Status_Release(api.Section_End(section[0], *code_and_message(exception)))
-            raise
-        check(api.Section_End(section[0], c.SE_OK, NULL))
+            wait(lambda left: begin(left, place(section), native), timeout)
+            try:
+                yield native[0] or None
+            except BaseException as exception:
+                api.Section_End(section, *code_and_message(exception), giving=(section,))
+                raise
+            check(api.Section_End(section, c.SE_OK, NULL, giving=(section,)))
+        finally:
+            section.close()
 
     def export(self) -> Lease:
         """Lends the native stream. From now on, events and waits cover foreign work in it too.
 
         Foreign work does not wait for what the runtime is holding back; `section` does that.
         """
-        native = ffi.new("void**")
-        return Lease(output("SE_Lease*", api.Stream_Export, self._handle, native), native[0])
+        native = ffi.new("uintptr_t*")
+        return Lease(acquire(api.Stream_Export, self._handle, native), native[0])
 
     @property
     def __cuda_stream__(self) -> Callable[[], tuple[int, int]]:

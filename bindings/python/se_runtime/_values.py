@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
-import operator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import _declarations as c
-from ._arguments import choice, unsigned
-from ._declarations import ffi
 from ._errors import Code
 from ._native import CData, string
 
@@ -247,17 +243,13 @@ class Profile:
     is_final: bool
 
 
-def _optional_address(value: CData) -> int | None:
-    return int(ffi.cast("uintptr_t", value)) or None
-
-
 # How a C field is read: by its name if that is here, else by its type in Python.
 _READERS: dict[str, Any] = {
     "numa_node": lambda node: node - 1 if node else None,
     "limit": lambda limit: None if limit == c.SE_NO_LIMIT else limit,
     "module_formats": lambda formats: tuple(filter(None, string(formats).split(","))),
-    "host_address": _optional_address,
-    "device_address": _optional_address,
+    "host_address": lambda address: address or None,
+    "device_address": lambda address: address or None,
     "str": string,
     "tuple[int, int, int]": tuple,
 } | {
@@ -272,11 +264,3 @@ def from_struct(kind: type[_T], struct: CData, **given: object) -> _T:
         if name not in given:
             given[name] = (_READERS.get(name) or _READERS[annotation])(getattr(struct, name))
     return kind(**given)
-
-
-def check_bits(checks: Check | str | None) -> int:
-    """Checks may also be written as in the setting SE_CHECK."""
-    if isinstance(checks, str):
-        named = (choice(name, Check, "a check") for name in checks.split(","))
-        checks = functools.reduce(operator.or_, named)
-    return unsigned(checks or 0, "checks", 32)

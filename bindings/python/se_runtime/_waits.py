@@ -10,13 +10,13 @@ from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
 from ._arguments import nanoseconds
-from ._errors import Error, WaitExpiredError
-from ._native import CData, check, take_error
+from ._errors import Code, Error, Failure, WaitExpiredError, make_error
+from ._native import check
 
 _T = TypeVar("_T")
 
-Attempt: TypeAlias = Callable[[int], CData]
-"""Calls a waiting entry with a timeout in nanoseconds, and gives its status."""
+Attempt: TypeAlias = Callable[[int], Failure | None]
+"""Calls a waiting entry with a timeout in nanoseconds."""
 
 # A signal does not end a wait in the runtime, so the main thread waits in slices.
 _SLICE_NS = 50_000_000
@@ -33,16 +33,16 @@ def wait(
         check(attempt(left))
         return
     deadline = time.monotonic_ns() + left
-    if not (status := attempt(_SLICE_NS)):
+    if not (failure := attempt(_SLICE_NS)):
         return
-    error = take_error(status)
+    error = make_error(*failure)
     entry = str(error).partition(": ")[0]
     if resume is not None and isinstance(error, WaitExpiredError):
         attempt = resume()
     while isinstance(error, WaitExpiredError) and (left := deadline - time.monotonic_ns()) > 0:
-        if not (status := attempt(min(left, _SLICE_NS))):
+        if not (failure := attempt(min(left, _SLICE_NS))):
             return
-        error = take_error(status)
+        error = make_error(*failure)
 
     # The message is about the last slice, but the caller asked for one whole wait.
     message = re.sub(r"^\w+(?=: )", lambda _: entry, str(error))
@@ -63,16 +63,36 @@ async def called_back(add_callback: Callable[[Callable[[Error | None], None]], N
     outcome: asyncio.Future[Error | None] = loop.create_future()
 
     def deliver(error: Error | None) -> None:
-        if not outcome.cancelled():
+        if outcome.cancelled():
+            _pass_on(error)
+        else:
             outcome.set_result(error)
 
     def wake(error: Error | None) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(deliver, error)
+            if not outcome.cancelled():
+                loop.call_soon_threadsafe(deliver, error)
+                return
+        _pass_on(error)
 
     add_callback(wake)
-    if error := await outcome:
+    try:
+        error = await outcome
+    except asyncio.CancelledError:
+        if not outcome.cancel() and not outcome.cancelled():
+            _pass_on(outcome.result())
+        raise
+    if error:
         raise error
+
+
+def _pass_on(error: Error | None) -> None:
+    """The runtime has given this failure to a callback, so it will not print it."""
+    if error and (error.__cause__ or error.code not in (Code.CANCELLED, Code.ABORTED)):
+        import logging
+
+        message = "se_runtime: work failed after the await for it was given up"
+        logging.getLogger("asyncio").error(message, exc_info=error)
 
 
 async def polled(wait_for: Callable[[float], _T]) -> _T:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .. import Executor, Kernel, UnimplementedError
-from .._native import load, own_file, string
+from .._files import own_file
+from .._native import load, string
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 /* What "python -m se_runtime" needs of examples/histogram. The shared object
  * that exports these is also the module of the host's kernels. */
-#ifndef SE_BINDINGS_PYTHON_NATIVE_HISTOGRAM_H_
-#define SE_BINDINGS_PYTHON_NATIVE_HISTOGRAM_H_
+#ifndef SE_BINDINGS_PYTHON_HISTOGRAM_HISTOGRAM_H_
+#define SE_BINDINGS_PYTHON_HISTOGRAM_HISTOGRAM_H_
 
 #include <stdint.h>
 
@@ -18,4 +18,4 @@ const char* se_histogram_opencl_source(void);
 } /* extern "C" */
 #endif
 
-#endif /* SE_BINDINGS_PYTHON_NATIVE_HISTOGRAM_H_ */
+#endif /* SE_BINDINGS_PYTHON_HISTOGRAM_HISTOGRAM_H_ */

@@ -1,0 +1,121 @@
+/* The package's compiled core; se_runtime/_core.pyi is its manual.
+ *
+ * Python code can be interrupted between any two instructions, and finalizers
+ * run while their neighbours are still in use. So whatever changes hands
+ * between Python and the runtime does so here, in one step, and is given back
+ * only when its object is deallocated or closed.
+ *
+ * The interpreter's lock guards everything, unless a comment says otherwise.
+ * It is released around each call that may wait or call back. This is C because
+ * taking it again can end a daemon thread, which must run no destructor. */
+#ifndef SE_BINDINGS_PYTHON_CORE_CORE_H_
+#define SE_BINDINGS_PYTHON_CORE_CORE_H_
+
+#include "python_abi.h"
+/* Python's header comes first, as it selects the C library's features. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "se_c_api.h"
+
+/* A member of a circular list, or its head. One in no list points to itself. */
+typedef struct Link {
+  struct Link* previous;
+  struct Link* next;
+} Link;
+
+/* What the runtime has given to Python. */
+typedef struct Count {
+  PyObject ob_base;
+  SE_DeviceMemoryBase output; /* a plain handle takes only the first field */
+  bool is_closed;
+  bool holds_buffers;
+  PyObject* hooks;
+  PyObject* parent;
+  PyObject* writer;
+} Count;
+
+typedef struct Slice {
+  PyObject ob_base;
+  SE_DeviceMemoryBase memory;
+  Count* count;
+  bool read_only;
+  char element[24];
+} Slice;
+
+/* What Python has given to the runtime. */
+typedef enum { kHostMemory, kCode, kSequel, kHook, kOwner } LoanKind;
+
+typedef struct Loan {
+  PyObject ob_base;
+  Link link; /* in its backlog, or in one of the lists of `core` */
+  struct Loan* next_finished;
+  LoanKind kind;
+  bool is_lent;    /* the runtime has a reference to it */
+  bool is_exposed; /* that reference does not count in this collection */
+  PyObject* value;
+  PyBuffer bytes;
+  uint64_t ticket;
+  sigset_t signal_mask;
+} Loan;
+
+typedef struct Backlog {
+  PyObject ob_base;
+  Link loans; /* by ticket */
+  PyObject* untold;
+} Backlog;
+
+/* All that the files share and change. */
+typedef struct Core {
+  const SE_ExecutorApiFn* api;
+  PyTypeObject *count_type, *slice_type, *view_type, *loan_type, *backlog_type;
+  Link code;  /* the loans of kCode and kSequel */
+  Link hooks; /* those of kHook and kOwner */
+  uint64_t last_ticket;
+  bool has_exited;
+} Core;
+extern Core core;
+
+/* Py_RETURN_NONE of newer headers would be wrong on older interpreters. */
+static inline PyObject* None(void) { return Py_NewRef(Py_None); }
+
+static inline Loan* LoanAt(Link* link) {
+  return (Loan*)((char*)link - offsetof(Loan, link));
+}
+
+/* module.c: the end of every tp_dealloc. */
+void FreeObject(void* object);
+
+/* counts.c */
+extern PyType_Spec count_spec, slice_spec, view_spec;
+void CloseCount(Count* count);
+
+/* loans.c */
+extern PyType_Spec loan_spec, backlog_spec;
+extern PyMethodDef loan_functions[];
+Loan* NewLoan(LoanKind kind);
+/* Gives the runtime its reference, which NoteFinished returns. */
+void Lend(Loan* loan);
+void AddToBacklog(Loan* loan, Backlog* backlog);
+/* Lets go of the value and the bytes. */
+void EndLoan(Loan* loan);
+
+/* dropper.c */
+extern PyMethodDef dropper_functions[];
+void ResetDropper(void);
+/* The SE_DestructorFn of every loan. It needs no lock and no memory. */
+void NoteFinished(void* loan);
+
+/* calls.c */
+extern PyMethodDef call_functions[];
+/* Releases a status, and gives None or its Failure. */
+PyObject* TakeStatus(SE_Status* status);
+
+extern PyMethodDef copy_functions[], cycle_functions[], tensor_functions[];
+
+#endif /* SE_BINDINGS_PYTHON_CORE_CORE_H_ */

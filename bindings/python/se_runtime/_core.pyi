@@ -1,0 +1,142 @@
+"""The compiled core, whose source is in bindings/python/core.
+
+It owns whatever passes between Python and the runtime, so Python code never has to give anything
+back. The owner is made first, and the entry fills or takes it in one step:
+
+    count = acquire(api.Event_Create, executor)          # the runtime gives a handle
+    loan = Loan(CODE, callback)                          # it is given an object
+    check(api.Event_AddCallback(count, run_completion, loan, END_LOAN, giving=(loan,)))
+"""
+
+from collections.abc import Callable
+from types import NotImplementedType
+from typing import Any, TypeVar, final
+
+from ._errors import Failure
+
+_T = TypeVar("_T")
+
+@final
+class Count:
+    """One count on a handle, which is released by `close` or when the object is deallocated.
+
+    It is empty until an entry writes a handle or a slice to `place`. Entries take it for the
+    handle, and once it is closed they explain that.
+    """
+
+    place: int
+    offset: int
+    size: int
+    is_closed: bool
+    hooks: tuple[Loan, ...]
+    """Those that the runtime keeps for the handle's sake."""
+    holds_buffers: bool
+    """Whether it may also keep the hooks of any buffer."""
+    parent: Any
+    """Is kept until the count has been released."""
+    writer: object
+    """The `untold` of the stream that was last to write the buffer."""
+
+    def __new__(cls, hooks: tuple[Loan, ...] = (), /) -> Count: ...
+    def __int__(self) -> int: ...
+    def close(self) -> None: ...
+    def retain(self) -> Count:
+        """A further count, which no other thread can close. It is closed if this one is."""
+
+class Slice:
+    """What the core knows of a buffer. `element` is empty for plain bytes."""
+
+    _count: Count
+
+    def __init__(
+        self, count: Count, offset: int, size: int, element: str, read_only: bool, /
+    ) -> None: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def read_only(self) -> bool: ...
+
+@final
+class View:
+    """Leased memory, with the buffer protocol."""
+
+    def __new__(cls, lease: Count, address: int, size: int, read_only: bool, /) -> View: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+CODE: int
+"""What a host function or callback needs. It is let go at exit."""
+SEQUEL: int
+"""A function to call once the runtime has ended the loan. Sequels run in that order."""
+HOOK: int
+"""Code for the life of a handle. It is collected with the counts that it leads to."""
+OWNER: int
+"""What keeps memory or a native object valid. Only the runtime ends the loan."""
+DESTRUCTOR: int
+"""The address of the SE_DestructorFn that ends a loan."""
+
+@final
+class Loan:
+    """A value of one of the four kinds above. Entries take it for a `user_data`."""
+
+    value: Any
+    """None once the loan has ended."""
+
+    def __new__(cls, kind: int, value: object, /) -> Loan: ...
+    def __int__(self) -> int: ...
+    def hold_bytes(self, writable: bool, /) -> tuple[int, int]:
+        """The address and size of the value's bytes, which stay there until the loan ends."""
+
+    def end(self) -> None: ...
+
+class Backlog:
+    """The host memory that a stream's copies have borrowed."""
+
+    untold: list[Any]
+
+    def end_loans(self, ticket: int, /) -> None:
+        """Lets go of what was borrowed before the ticket was drawn."""
+
+def next_ticket() -> int: ...
+def bind(table: int, /) -> None: ...
+def entry(function: Any, /) -> Callable[..., Failure | None]:
+    """Wraps a cffi function that gives a status.
+
+    The result takes the keyword `giving`: a tuple of the loans whose DESTRUCTOR it is passed, and
+    of the counts that it takes over on success.
+    """
+
+def run_loan(handler: Callable[..., _T], fallback: _T, user_data: int, /, *arguments: Any) -> _T:
+    """Gives `handler(loan, *arguments)`, under the signal mask of the thread that made the loan.
+
+    After an exception it gives `fallback`. One like KeyboardInterrupt is raised by the entry that
+    this thread is in; any other goes to `sys.unraisablehook`.
+    """
+
+def copy(
+    handle: Count,
+    backlog: Backlog | None,
+    destination: object,
+    source: object,
+    label: bytes | None = ...,
+    /,
+) -> Failure | NotImplementedType | None:
+    """Copies on a stream, or without a backlog on an executor.
+
+    It declines whatever may need an error or a warning. To pass `label`, even None, says that the
+    caller has seen to those.
+    """
+
+def export_tensor(buffer: Slice, info: int, /) -> tuple[Failure | None, object]: ...
+def import_tensor(executor: Count, capsule: object, out: Count, info: int, /) -> Failure | None: ...
+def start_client(start_thread: Callable[..., object], /) -> int | None:
+    """Starts the thread that drops loans, and gives SE_ExecutorOptions.client; None after exit."""
+
+def drop_finished() -> None:
+    """Ends the loans whose destructors have run."""
+
+def on_collection(phase: str, info: dict[str, int], /) -> None: ...
+def quiesce() -> None: ...
+def immortal(value: _T, /) -> _T:
+    """Lets a value outlive the interpreter, as the runtime's threads do."""
