@@ -1,4 +1,5 @@
 // With thousands of streams, the race detector stays small and exact.
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -56,7 +57,8 @@ class RaceGrowthTest : public TierTest {
   int64_t before_ = 0;
 };
 
-// It comes first, since the process's detector keeps room for what others left.
+// These two come first, since the process's detector keeps room for what others
+// left.
 TEST_F(RaceGrowthTest, AStreamThatIsNeverSynchronizedForgetsThoseThatWere) {
   SE_Stream* observer = NewStream(executor_);
   const auto cycles = [&](int count) {
@@ -76,6 +78,30 @@ TEST_F(RaceGrowthTest, AStreamThatIsNeverSynchronizedForgetsThoseThatWere) {
   const int64_t early = cycles(1000);
   // Remembering them takes 7 MiB.
   EXPECT_LT(cycles(10'000) - early, 3 << 20);
+  EXPECT_THAT(TakeFindings(), ::testing::IsEmpty());
+}
+
+TEST_F(RaceGrowthTest, StreamsThatEndUnsynchronizedLeaveABoundedPast) {
+  SE_Stream* hub = NewStream(executor_);
+  SE_Executor* unchecked = OpenOn(Tier::kHost);
+  const auto most_of = [&](int cycles) {
+    int64_t most = 0;
+    for (int i = 1; i <= cycles; ++i) {
+      SE_Stream* stream = nullptr;
+      SE_EXPECT_OK(api.Stream_Create(executor_, nullptr, &stream));
+      SE_EXPECT_OK(api.Stream_WaitStream(stream, hub, nullptr));
+      Writes(stream, x_);
+      SE_EXPECT_OK(api.Stream_WaitStream(hub, stream, nullptr));
+      SE_EXPECT_OK(api.Handle_Release(stream));
+      if (i % 100 != 0) continue;
+      LetFinish(hub);
+      SE_EXPECT_OK(api.Executor_SynchronizeAll(unchecked, kPatience));
+      most = std::max(most, HeapInUse());
+    }
+    return most;
+  };
+  const int64_t early = most_of(2000);
+  EXPECT_LT(most_of(30'000) - early, 2 << 20);
   EXPECT_THAT(TakeFindings(), ::testing::IsEmpty());
 }
 

@@ -80,6 +80,7 @@ TrackOrder::Clock TrackOrder::UpTo(const Epoch& epoch) {
 
 void TrackOrder::SweepIfDue() {
   clocks_.SweepIfDue([this] {
+    size_t kept = 0;
     for (auto track = waiting_.begin(); track != waiting_.end();) {
       Waits& waits = track->second.waits;
       clocks_.Prune(track->second.answer);
@@ -87,8 +88,10 @@ void TrackOrder::SweepIfDue() {
       while (!waits.empty() && !waits.begin()->second) {
         waits.erase(waits.begin());
       }
+      kept += waits.size();
       track = waits.empty() ? waiting_.erase(track) : std::next(track);
     }
+    return kept;
   });
 }
 

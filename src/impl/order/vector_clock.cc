@@ -117,20 +117,18 @@ bool VectorClocks::Covers(const Clock& clock, const Clock& part) {
   return true;
 }
 
-void VectorClocks::SweepIfDue(absl::FunctionRef<void()> prune_all) {
+void VectorClocks::SweepIfDue(absl::FunctionRef<size_t()> prune_all) {
   const size_t tracks = settled_.size();
   most_tracks_ = std::max(most_tracks_, tracks);
   if (census_ < sweep_at_ && most_tracks_ < (2 * tracks) + kFewTracks) return;
   most_tracks_ = tracks;
   joined_ = std::vector<Joined>();
   ++sweeps_;
-  pruned_ = 0;
-  prune_all();
-  sweep_at_ = (2 * census_) + pruned_ + kFirstSweep;
+  const size_t kept = prune_all();
+  sweep_at_ = (2 * census_) + kept + kFirstSweep;
 }
 
 void VectorClocks::Prune(Clock& clock) {
-  ++pruned_;
   if (!clock) return;
   if (clock->height == 0) {
     if (Settled(clock->epoch)) clock = nullptr;

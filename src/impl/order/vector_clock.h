@@ -74,8 +74,9 @@ class VectorClocks {
   bool Covers(const Clock& clock, const Clock& part);
 
   // Once memory has doubled or the tracks have halved, calls `prune_all`, which
-  // is to pass the clocks that are kept for long to Prune.
-  void SweepIfDue(absl::FunctionRef<void()> prune_all);
+  // is to pass the clocks that are kept for long to Prune, and give the number
+  // that are left.
+  void SweepIfDue(absl::FunctionRef<size_t()> prune_all);
   // Takes the settled epochs out.
   void Prune(Clock& clock);
 
@@ -132,7 +133,6 @@ class VectorClocks {
   std::unordered_map<uint64_t, Position> settled_;  // by track
   std::vector<Joined> joined_;  // a cache, emptied by each sweep
   uint32_t sweeps_ = 0;
-  size_t pruned_ = 0;
   size_t most_tracks_ = 0;  // since the last sweep
   size_t sweep_at_ = kFirstSweep;
 };
