@@ -31,6 +31,8 @@ void Run(const GrowthCase& growth, Scene& scene) {
 // The scenes stay until the process ends, as a sample that is cut short needs.
 Figures Sample(const GrowthCase& growth, const Variant& variant,
                uint64_t factor) {
+  // Spinning is waiting, not work, and how much of it there is varies widely.
+  Check(Api().Runtime_Set("SE_SPIN", "off"));
   // What is paid once, such as starting threads, would flatter the ratio.
   Run(growth, *std::make_unique<Scene>(variant, 20).release());
   // There, each guard costs calls that wait for the device.
