@@ -152,6 +152,24 @@ def test_the_collector_runs_once_when_waiting_cannot_help(allocate):
     assert len(seen) == 1
 
 
+def test_the_collector_runs_again_if_new_garbage_has_taken_the_room():
+    dev, refills = se.open("host:0", memory_limit="4M"), iter(range(4))
+
+    def refill(phase, _info):  # as another thread might
+        if phase == "stop" and next(refills, None) is not None:
+            cycle = [dev.allocate(4 * MIB)]
+            cycle.append(cycle)
+
+    with full_collections() as seen:
+        refill("stop", None)
+        gc.callbacks.append(refill)
+        try:
+            dev.allocate(MIB)
+        finally:
+            gc.callbacks.remove(refill)
+    assert len(seen) == 4
+
+
 def test_the_collector_runs_when_waiting_has_not_helped(gate):
     dev = se.open("host:0", device_allocator=se.AllocatorOptions(limit="8M", pressure_timeout=0.2))
     dev.stream().call(gate, uses=[dev.allocate(4 * MIB)])

@@ -17,8 +17,9 @@ from . import _declarations as c
 from ._callbacks import this_thread
 from ._core import Count
 from ._errors import Failure
-from ._native import api, check, new_struct, place
+from ._native import CData, api, check, new_struct, place
 
+_MOST_COLLECTIONS = 8  # for one request
 # A refusal that took longer has waited in vain, and would do so again.
 _PROMPT_SECONDS = 0.1
 # How long a collection that is under way may keep ours from starting.
@@ -30,43 +31,57 @@ def allocate(allocator: Count, entry: Any, *arguments: object) -> Count:
     count, start = Count(allocator.hooks), time.monotonic()
     try:
         if failure := entry(*arguments, place(count)):
-            has_waited = time.monotonic() - start > _PROMPT_SECONDS
-            check(_relieve(allocator, lambda: entry(*arguments, place(count)), failure, has_waited))
+            check(_relieve(allocator, lambda: entry(*arguments, place(count)), failure, start))
     finally:
         this_thread.source_failure = None
     return count
 
 
 def _relieve(
-    allocator: Count, attempt: Callable[[], Failure | None], failure: Failure, has_waited: bool
+    allocator: Count, attempt: Callable[[], Failure | None], failure: Failure, start: float
 ) -> Failure | None:
-    # An owner of hooks is found only once no other garbage refers to it.
-    for _ in range(2):
+    """Collects and tries again, after an attempt that began at `start` has failed."""
+    is_late = time.monotonic() - start > _PROMPT_SECONDS
+    has_waited = is_late and _stats(allocator).bytes_pending > 0
+    for turn in range(_MOST_COLLECTIONS):
         if failure[0] != c.SE_RESOURCE_EXHAUSTED:
             break
-        frees = _count_frees(allocator)
+        before = _activity(allocator)
         found_garbage = _collect()
-        if _count_frees(allocator) != frees or not has_waited:
+        if not has_waited or _activity(allocator) != before:
             if not (again := attempt()):
                 return None
             failure = again
-        if not found_garbage:
+        # Other threads may have filled the room with new garbage. And an owner of hooks is found
+        # only once no other garbage refers to it.
+        is_contended = not has_waited and _activity(allocator) != before
+        if not is_contended and not (found_garbage and turn == 0):
             break
     return failure
 
 
-def _count_frees(allocator: Count) -> int | None:
+def _stats(allocator: Count) -> CData:
+    """They stay zero if the allocator is closed."""
     stats = new_struct("SE_AllocatorStats")
-    failure = api.Allocator_GetStats(allocator, stats)
-    return None if failure else int(stats.allocation_count - stats.live_count)
+    api.Allocator_GetStats(allocator, stats)
+    return stats
+
+
+def _activity(allocator: Count) -> tuple[int, int]:
+    """Changes with each allocation and free."""
+    stats = _stats(allocator)
+    return stats.allocation_count, stats.live_count
 
 
 def _collect() -> bool:
+    """Tells whether there was garbage."""
     _core.drop_finished()
-    collections = gc.get_stats()[-1]["collections"]
     for _ in range(_TRIES):
-        found = gc.collect()
-        if gc.get_stats()[-1]["collections"] != collections:
-            return found > 0
+        # This shows that the collector has run. It does nothing if it is running already.
+        bait: list[object] = []
+        bait.append(bait)
+        del bait
+        if found := gc.collect():
+            return found > 1
         time.sleep(_PAUSE_SECONDS)
     return False
