@@ -278,11 +278,13 @@ static void ExitDoesNotWaitForAnEndlessKernel(void) {
 
 #if !defined(SE_SANITIZED)
 static Counter drivers_handlers;
+static Counter counting; /* dladdr is too slow for all of LLVM's handlers */
 
 /* What atexit calls. */
 int __cxa_atexit(void (*handler)(void*), void* argument, void* library) {
   Dl_info info;
-  if (dladdr(library, &info) && strstr(info.dli_fname, "se_driver_opencl")) {
+  if (CountOf(&counting) != 0 && dladdr(library, &info) &&
+      strstr(info.dli_fname, "se_driver_opencl")) {
     Count(&drivers_handlers);
   }
   int (*next)(void (*)(void*), void*, void*) = dlsym(RTLD_NEXT, "__cxa_atexit");
@@ -307,7 +309,8 @@ static void CountHandlers(int unused) {
   CHECK(pthread_create(&thread, NULL, LaunchBesideAnEndlessKernel, &unused) ==
         0);
   pthread_join(thread, NULL);
-  AwaitCount(&drivers_handlers, CountOf(&drivers_handlers) + 10);
+  Count(&counting);
+  AwaitCount(&drivers_handlers, 10);
 }
 #endif
 
