@@ -39,6 +39,7 @@ class CudaProcessTest : public CudaTest {
 };
 
 TEST_F(CudaProcessTest, AShortageOfDescriptorsAtTheStartPasses) {
+  SE_SKIP_IF_SANITIZED();
   InNewProcess([this] {
     uint32_t count = 0;
     Open();
@@ -59,6 +60,7 @@ TEST_F(CudaProcessTest, AShortageOfDescriptorsAtTheStartPasses) {
 }
 
 TEST_F(CudaProcessTest, AStartWithoutAddressesNamesTheLimitAndPasses) {
+  SE_SKIP_IF_SANITIZED();
   InNewProcess([this] {
     const std::string value = LeaveOnly(RLIMIT_AS, uint64_t{1} << 40);
     fake_cuda::FailNext("cuInit", CUDA_ERROR_OUT_OF_MEMORY);

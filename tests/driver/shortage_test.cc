@@ -9,17 +9,9 @@ namespace {
 
 constexpr uint64_t kMebibyte = 1 << 20;
 
-#if defined(SE_SANITIZED)
-#define SE_NEEDS_PLAIN_MEMORY() \
-  GTEST_SKIP() << "a sanitizer maps its own memory"
-#else
-#define SE_NEEDS_PLAIN_MEMORY() (void)0
-#endif
-
 class Shortage : public IsolatedTest {
  protected:
   // `call` must fail for want of a descriptor, and work once there are some.
-  // Nothing else runs meanwhile, as a sanitizer's checks need descriptors too.
   void ExpectToNeedDescriptors(const std::function<SE_Status*()>& call,
                                int spare = 0) {
     const std::string value = LeaveOnly(RLIMIT_NOFILE, spare);
@@ -75,6 +67,7 @@ class Shortage : public IsolatedTest {
 };
 
 ISOLATED_TEST(Shortage, OfDescriptorsHidesNoDriver) {
+  SE_SKIP_IF_SANITIZED();
   Open();
   folder.Write("libse_driver_good.so", ReadFile(Built("stub_good")));
   setenv("SE_DRIVER_PATH", folder.path().c_str(), 1);
@@ -95,7 +88,7 @@ ISOLATED_TEST(Shortage, OfDescriptorsHidesNoDriver) {
 }
 
 ISOLATED_TEST(Shortage, OfAddressesHidesNoDriver) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   ExpectToWork(Open());
   setenv("SE_DRIVER_PATH", Built("stub_good").c_str(), 1);
   const std::string value = LeaveOnly(RLIMIT_AS, 0);
@@ -118,6 +111,7 @@ ISOLATED_TEST(Shortage, StartsNoDriverTwiceThatWasPromisedOneStart) {
 }
 
 ISOLATED_TEST(Shortage, OfDescriptorsLeavesNoWrongFactAboutTheMachine) {
+  SE_SKIP_IF_SANITIZED();
   const auto facts = [&] {
     const SE_DeviceInfo info = Describe(Open());
     return ::testing::PrintToString(std::tuple(
@@ -129,6 +123,7 @@ ISOLATED_TEST(Shortage, OfDescriptorsLeavesNoWrongFactAboutTheMachine) {
 }
 
 ISOLATED_TEST(Shortage, OfDescriptorsIsNamedByEachCallThatOpensAFile) {
+  SE_SKIP_IF_SANITIZED();
   SE_Executor* executor = Open();
   uint64_t free = 0;
   uint64_t total = 0;
@@ -157,6 +152,7 @@ ISOLATED_TEST(Shortage, OfDescriptorsIsNamedByEachCallThatOpensAFile) {
 }
 
 ISOLATED_TEST(Shortage, OfFileSizeRefusesAModuleAndSendsNoSignal) {
+  SE_SKIP_IF_SANITIZED();
   SE_Executor* executor = Open();
   const std::string bytes = ReadFile(Built("kernels_1"));
   SetLimit(RLIMIT_FSIZE, 1000);
@@ -167,7 +163,7 @@ ISOLATED_TEST(Shortage, OfFileSizeRefusesAModuleAndSendsNoSignal) {
 }
 
 ISOLATED_TEST(Shortage, OfMemoryNamesTheLimitThatIsInTheWay) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   for (const char* strategy : {"pool", "direct"}) {
     for (const uint32_t kind : {SE_MEMORY_DEVICE, SE_MEMORY_PINNED}) {
       for (const int tight : {RLIMIT_AS, RLIMIT_DATA}) {
@@ -188,7 +184,7 @@ ISOLATED_TEST(Shortage, OfMemoryNamesTheLimitThatIsInTheWay) {
 }
 
 ISOLATED_TEST(Shortage, OfRoomForAStackIsNotBlamedOnThreads) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   const std::string value = LeaveOnly(RLIMIT_DATA, kMebibyte);
   SE_EXPECT_ERROR(TryOpen("host"), SE_RESOURCE_EXHAUSTED,
                   "cannot start the thread", "ulimit -d", value);
@@ -197,7 +193,7 @@ ISOLATED_TEST(Shortage, OfRoomForAStackIsNotBlamedOnThreads) {
 }
 
 ISOLATED_TEST(Shortage, OfThreadsNamesTheLimitsValue) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   std::filesystem::remove(folder.path());  // while that is allowed
   if (!LeaveNoThreads()) GTEST_SKIP() << "root has no such limit";
   SE_EXPECT_ERROR(TryOpen("host"), SE_RESOURCE_EXHAUSTED,
@@ -207,7 +203,7 @@ ISOLATED_TEST(Shortage, OfThreadsNamesTheLimitsValue) {
 }
 
 ISOLATED_TEST(Shortage, OfTheHeapIsNamedEvenWithNoByteLeft) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   SE_Executor* executor = Open();
   NewStream(executor);
   const std::string value = LeaveOnly(RLIMIT_DATA, 0);
@@ -230,7 +226,7 @@ ISOLATED_TEST(Shortage, OfTheHeapIsNamedEvenWithNoByteLeft) {
 }
 
 ISOLATED_TEST(Shortage, OfMappingsIsNamed) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   SE_Executor* executor = Open();
   SE_Allocator* allocator = AllocatorOf(executor);
   const std::string path = Built("kernels_1");
@@ -259,7 +255,7 @@ ISOLATED_TEST(Shortage, OfMappingsIsNamed) {
 using GivenBackPages = Shortage;
 
 ISOLATED_TEST(GivenBackPages, AreNoLongerCharged) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   SE_Executor* executor = Open();
   Allocate(executor, 1);
   const SE_DeviceMemoryBase large = Allocate(executor, 400 * kMebibyte);
@@ -272,7 +268,7 @@ ISOLATED_TEST(GivenBackPages, AreNoLongerCharged) {
 }
 
 ISOLATED_TEST(GivenBackPages, InManyGapsLeaveTheProcessItsMappings) {
-  SE_NEEDS_PLAIN_MEMORY();
+  SE_SKIP_IF_SANITIZED();
   const auto count_mappings = [] {
     return std::ranges::count(ReadFile("/proc/self/maps"), '\n');
   };

@@ -11,6 +11,8 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -158,6 +160,16 @@ bool is_child = false;
 // What the parent's other threads held has no owner in the child of a fork.
 extern "C" int __lsan_is_turned_off() { return is_child ? 1 : 0; }
 
+bool HasWriterThread() {
+  for (const auto& task :
+       std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    if (name == "se-trace") return true;
+  }
+  return false;
+}
+
 // Forks while the file is "open", or when it is "closed".
 absl::Status Fork(const se::Runtime& runtime, const Arguments& arguments) {
   SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
@@ -165,6 +177,8 @@ absl::Status Fork(const se::Runtime& runtime, const Arguments& arguments) {
   if (arguments.at(0) == std::string("closed")) {
     SE_ASSIGN_OR_RETURN(executor, runtime.Open({.trace_path = ""}));
     SE_RETURN_IF_ERROR(executor.SynchronizeAll());
+    // While it ends, it holds locks of a sanitizer's that the child needs.
+    while (HasWriterThread()) std::this_thread::yield();
   }
   const pid_t child = fork();
   if (child == 0) {

@@ -11,6 +11,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+/* For GoogleTest. A sanitizer needs memory, threads and descriptors too. */
+#if defined(SE_SANITIZED)
+#define SE_SKIP_IF_SANITIZED() GTEST_SKIP() << "a sanitizer would run short"
+#else
+#define SE_SKIP_IF_SANITIZED() (void)0
+#endif
+
 /* Only the soft one, so that it can be lifted. */
 static inline void SetLimit(int resource, rlim_t value) {
   struct rlimit limit;

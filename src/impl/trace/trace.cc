@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -31,10 +32,13 @@ struct Traces {
 
   // Held across the file's first reads and writes, so only openers take it.
   std::mutex opening_mutex;
-  bool finishes_at_exit = false;
 
   std::mutex mutex;
   std::map<TraceFile::Id, Entry> open;
+};
+
+struct TracesExitHandler {
+  std::atomic<bool> registered;
 };
 
 // One user of a file's writer, which all the executors that name it share.
@@ -90,9 +94,9 @@ absl::StatusOr<Ref<Observer>> TryOpen(const std::string& path,
                                       bool says_where) {
   auto& traces = PerProcess<Traces>();
   const std::lock_guard opening(traces.opening_mutex);
-  if (!traces.finishes_at_exit) {
+  if (auto& handler = AcrossForks<TracesExitHandler>(); !handler.registered) {
     if (std::atexit(FinishTraces) != 0) return OutOfHostMemory();
-    traces.finishes_at_exit = true;
+    handler.registered = true;
   }
   SE_ASSIGN_OR_RETURN(std::unique_ptr<TraceFile> file, TraceFile::Open(path));
   const TraceFile::Id id = file->id();
