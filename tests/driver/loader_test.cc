@@ -1,4 +1,5 @@
 // Finding and starting drivers, before and after a fork.
+#include <malloc.h>
 #include <sys/stat.h>
 
 #include "driver/isolated_test.h"
@@ -89,6 +90,18 @@ ISOLATED_TEST(Loader, AFileThatWasRefusedCanBeRepairedAndLoaded) {
   Install("good");
   SE_EXPECT_OK(Load(path));
   ExpectToWork(Open("good:0"));
+}
+
+ISOLATED_TEST(Loader, FilesThatWereRefusedTakeNoMemory) {
+  const auto refuse = [&](int from, int to) {
+    for (int i = from; i < to; ++i) {
+      const std::string path = folder.Write(std::to_string(i) + ".so", "text");
+      SE_EXPECT_ERROR(Load(path), SE_FAILED_PRECONDITION, path);
+    }
+    return mallinfo2().uordblks;
+  };
+  const size_t before = refuse(1000, 1020);
+  EXPECT_LT(refuse(1020, 1520), before + 5000);
 }
 
 ISOLATED_TEST(Loader, TheFirstOfTwoFilesKeepsTheirName) {

@@ -222,6 +222,12 @@ SE_Code CompileSource(CUdevice device, std::string_view data,
                       std::string& image, SE_Error* error) {
   std::string source;
   SE_CUDA_RETURN_IF_ERROR(CleanText(data, source, error));
+  // Unlike libcuda, NVRTC has no error for a call that comes too late.
+  const kit::ExitGuard::Call call;
+  if (!call.allowed()) {
+    return Fail(SE_FAILED_PRECONDITION,
+                "the process is exiting, and NVRTC may be gone", error);
+  }
   Nvrtc nvrtc;
   SE_CUDA_RETURN_IF_ERROR(nvrtc.Open(error));
   kit::ExitGuard::Arm();  // now that NVRTC's objects exist

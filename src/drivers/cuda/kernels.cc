@@ -8,7 +8,6 @@
 
 #include "driver.h"
 #include "images.h"
-#include "kit/exit_guard.h"
 
 struct SE_DriverKernel {
   CUfunction function = nullptr;
@@ -29,12 +28,6 @@ CUmodule ModuleOf(SE_DriverModule* module) {
 SE_Code LoadModule(SE_DriverDevice* device, const char* format,
                    const void* data, uint64_t size, SE_DriverModule** out,
                    SE_Error* error) {
-  const kit::ExitGuard::Call call;
-  if (!call.allowed()) {
-    return Fail(SE_FAILED_PRECONDITION,
-                "the process is exiting, and CUDA's compilers may be gone",
-                error);
-  }
   std::string image;
   SE_CUDA_RETURN_IF_ERROR(MakeImage(device->handle, format,
                                     {static_cast<const char*>(data), size},

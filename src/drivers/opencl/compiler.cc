@@ -78,13 +78,17 @@ void* WatchLaunches(void* /*unused*/) {
 
 }  // namespace
 
+void PrepareThreadForExit() {
+  AllFollowed();  // may throw, which exit could not bear
+  kit::ExitGuard::Arm(IsCompiling);
+}
+
 CompilerCall::CompilerCall() {
   if (!call_.allowed()) {
     throw Error{SE_FAILED_PRECONDITION,
                 "the process is exiting, and OpenCL's compiler may be gone"};
   }
-  AllFollowed();  // may throw, which exit could not bear
-  kit::ExitGuard::Arm(IsCompiling);
+  PrepareThreadForExit();
 }
 
 FirstLaunches::Shape FirstLaunches::ShapeOf(
