@@ -215,3 +215,30 @@ def test_exit_with_hooks_sources_and_imports_in_use_is_silent(attempt):
                 owner.stream.wait(other.stream)
     """
     assert run_script(script, str(attempt)) == ""
+
+
+NO_THREADS = """
+import os, resource, threading, se_runtime as se
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+dev, arrived, go = se.open("host:0"), threading.Event(), threading.Event()
+starved, x = dev.stream(), dev.allocate(4)
+dev.stream().call(lambda: (arrived.set(), go.wait()))
+arrived.wait()
+if os.getuid() == 0:
+    os.setuid(65534)  # root has no such limit
+resource.setrlimit(resource.RLIMIT_NPROC, (1, 1))
+starved.fill(x, 7)
+try:
+    starved.synchronize()
+except se.ResourceExhaustedError as error:
+    print("ulimit -u" in str(error))
+go.set()
+while not starved.query():
+    pass
+print(list(x.tobytes()))
+"""
+
+
+def test_a_wait_for_work_that_can_get_no_thread_names_the_limit():
+    assert run_script(NO_THREADS).splitlines() == ["True", "[7, 7, 7, 7]"]

@@ -174,7 +174,7 @@ _causes: dict[int, weakref.ref[Cause]] = {}
 
 def make_error(code: int, message: bytes, native_code: int, flags: int) -> Error:
     text = message.decode(errors="surrogateescape")
-    if flags & c.SE_ERROR_WAIT_EXPIRED:
+    if flags & c.SE_ERROR_WAIT_EXPIRED and code == Code.DEADLINE_EXCEEDED:
         return WaitExpiredError(text)
     lost = flags & c.SE_ERROR_DEVICE_LOST
     error = (DeviceLostError if lost else _CLASS_OF_CODE.get(code, Error))(text)
