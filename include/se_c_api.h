@@ -18,7 +18,9 @@
  *   INVALID_ARGUMENT     a null, stale, foreign or wrong-kind handle, a null
  *                        output, an unknown flag, a value past a stated limit;
  *   OUT_OF_RANGE         a slice that is not inside its buffer;
- *   RESOURCE_EXHAUSTED   no host memory, thread or handle is left;
+ *   RESOURCE_EXHAUSTED   no host memory, address, descriptor, thread or handle
+ *                        is left. It names the limit, and a later call tries
+ *                        again;
  *   FAILED_PRECONDITION  a handle that was inherited through fork;
  * and whatever the driver reports. Each entry lists only its further errors.
  *
@@ -754,7 +756,8 @@ typedef struct SE_ExecutorApiFn {
                                       SE_Allocator** allocator);
 
   /* Writes out the timeline of the work that has finished, if there is one.
-   * DATA_LOSS: a write to the file has failed. */
+   * DATA_LOSS: events are missing from it. DEADLINE_EXCEEDED: the file has
+   * taken nothing for 5 s. */
   SE_Status* (*Executor_FlushTrace)(SE_Executor* executor);
 
   /* A vendor's own table, and the driver's device to call it with; the latter
@@ -1255,7 +1258,8 @@ struct SE_DriverParams {
    * runtime's idle workers, and returns when all have. */
   void (*parallel_for)(uint64_t count, SE_RangeFn body, void* user_data);
   /* A setting's value, from Runtime_Set or the environment, without the spaces
-   * around it; NULL if it is unset or empty. Lasts as long as the process. */
+   * and quotes around it; NULL if it is unset or empty. Lasts as long as the
+   * process. */
   const char* (*get_setting)(const char* name);
 };
 
@@ -1281,7 +1285,8 @@ struct SE_DriverFn {
 
   /* Starts the driver: the first call, made when the driver is needed. If it
    * fails, its message is the reason that users see. It is made once, unless
-   * get_setting ran out of memory in it. */
+   * get_setting ran out of memory in it or, with a minor of 2 or more, it gave
+   * RESOURCE_EXHAUSTED. */
   SE_Code (*count_devices)(uint32_t* count, SE_Error* error);
   /* info arrives zeroed but for struct_size; write only what that covers. Its
    * strings are copied before the next call. */
@@ -1316,7 +1321,8 @@ struct SE_DriverFn {
 };
 
 /* A driver's one export. It only hands over the table: slow or fallible work
- * belongs in count_devices. It is called again in the child of a fork. */
+ * belongs in count_devices. It is called again in the child of a fork, and
+ * after it has given RESOURCE_EXHAUSTED. */
 SE_EXPORT SE_Code SE_InitDriver(const SE_DriverParams* params,
                                 const SE_DriverFn** driver, SE_Error* error);
 

@@ -11,8 +11,11 @@ namespace {
 const SE_ExecutorApiFn* FindTable() {
   const std::string major = std::to_string(SE_ABI_MAJOR);
   const char* named = secure_getenv("SE_RUNTIME_LIBRARY");
-  const std::string path =
-      named != nullptr && *named != '\0' ? named : "libse_runtime.so." + major;
+  std::string path = named != nullptr ? named : "";
+  constexpr char kAround[] = " \t\r\n\"'";
+  path.erase(path.find_last_not_of(kAround) + 1);
+  path = path.empty() ? "libse_runtime.so." + major
+                      : path.substr(path.find_first_not_of(kAround));
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     Warn(std::string("cannot load the runtime: ") + dlerror() +

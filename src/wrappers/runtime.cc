@@ -22,7 +22,10 @@ using internal::Sized;
 std::string DefaultLibrary() {
   // A program with raised privileges must not load what its caller names.
   const char* named = secure_getenv("SE_RUNTIME_LIBRARY");
-  if (named != nullptr && *named != '\0') return named;
+  std::string path = named != nullptr ? named : "";
+  constexpr char kAround[] = " \t\r\n\"'";
+  path.erase(path.find_last_not_of(kAround) + 1);
+  if (!path.empty()) return path.substr(path.find_first_not_of(kAround));
   return absl::StrCat("libse_runtime.so.", SE_ABI_MAJOR);
 }
 

@@ -41,6 +41,9 @@ TEST_F(LoadTest, APathComesBeforeTheEnvironment) {
   EXPECT_EQ(Must(Runtime::Load(path)).api(), runtime.api());
   EXPECT_FAILS(Runtime::Load(), kNotFound, "/no/such/library.so",
                "SE_RUNTIME_LIBRARY");
+
+  setenv("SE_RUNTIME_LIBRARY", (" \"" + path + "\"\r").c_str(), 1);
+  EXPECT_EQ(Must(Runtime::Load()).api(), runtime.api());
 }
 
 TEST_F(LoadTest, TheWorkingDirectoryIsNotSearched) {

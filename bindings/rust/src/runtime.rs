@@ -1,4 +1,4 @@
-use std::ffi::{c_char, c_int, c_ulong, c_void};
+use std::ffi::{OsStr, OsString, c_char, c_int, c_ulong, c_void};
 use std::mem::{self, offset_of};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -23,6 +23,15 @@ unsafe extern "C" {
 /// Our copies of the tables that have been loaded, by the address of the original.
 static TABLES: Mutex<Vec<(usize, &'static SE_ExecutorApiFn)>> = Mutex::new(Vec::new());
 
+/// A setting's value without the spaces and quotes around it.
+fn unquoted(value: &OsStr) -> OsString {
+    let mut bytes = value.as_bytes().trim_ascii();
+    while let [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] = bytes {
+        bytes = inner;
+    }
+    OsStr::from_bytes(bytes).into()
+}
+
 /// A copy of the runtime library. It never unloads.
 #[derive(Clone, Copy)]
 pub struct Runtime {
@@ -35,6 +44,7 @@ impl Runtime {
     pub fn load() -> Result<Self> {
         // A program with raised privileges must not load what its caller names.
         let named = env::var_os("SE_RUNTIME_LIBRARY")
+            .map(|name| unquoted(&name))
             .filter(|name| !name.is_empty() && getauxval(AT_SECURE) == 0);
         let path = named.unwrap_or_else(|| format!("libse_runtime.so.{SE_ABI_MAJOR}").into());
         // SAFETY: whoever starts the program chooses this library, as they do every linked one.
@@ -225,4 +235,11 @@ unsafe fn copy_table(table: *const SE_ExecutorApiFn) -> SE_ExecutorApiFn {
         ptr::copy_nonoverlapping(table.cast::<u8>(), (&raw mut copy).cast(), size);
     }
     copy
+}
+
+#[test]
+fn a_setting_loses_its_spaces_and_quotes() {
+    for spelling in ["/a b.so", " '/a b.so'\r", "\"/a b.so\""] {
+        assert_eq!(unquoted(spelling.as_ref()), "/a b.so");
+    }
 }
