@@ -48,6 +48,32 @@ class RaceLocksTest : public TierTest {
     }
     return locks;
   }
+
+  // Runs `overtake` while another thread's fill is in the stream, but has yet
+  // to get the detector's lock. The stream must be busy, or the first lock may
+  // be another.
+  void OvertakeFill(SE_Stream* stream, const SE_DeviceMemoryBase& x,
+                    const std::function<void()>& overtake) {
+    std::atomic<bool> is_waiting{false};
+    std::atomic<bool> may_go_on{false};
+    std::atomic<bool> got_through{false};
+    const std::jthread filler([&] {
+      SE_EXPECT_OK(WithHook(
+          [&] {
+            is_waiting = true;
+            may_go_on.wait(false);
+          },
+          [&] { return api.Stream_Fill(stream, &x, "", 1, nullptr); }));
+    });
+    EXPECT_TRUE(Eventually([&] { return is_waiting.load(); }));
+    const std::jthread follower([&] {
+      overtake();
+      got_through = true;
+    });
+    EXPECT_TRUE(Eventually([&] { return got_through.load(); }));
+    may_go_on = true;
+    may_go_on.notify_all();
+  }
 };
 
 // It comes first, since the detector is the process's.
@@ -63,33 +89,45 @@ TEST_F(RaceLocksTest, AThreadThatWaitsForTheDetectorHoldsNoStream) {
   const SE_DeviceMemoryBase x = Allocate(executor, 64);
   NewGate().Hold(stream);
 
-  std::atomic<bool> is_waiting{false};
-  std::atomic<bool> may_go_on{false};
-  std::atomic<bool> got_through{false};
-  {
-    const std::jthread filler([&] {
-      SE_EXPECT_OK(WithHook(
-          [&] {
-            is_waiting = true;
-            may_go_on.wait(false);
-          },
-          [&] { return api.Stream_Fill(stream, &x, "", 1, nullptr); }));
-    });
-    EXPECT_TRUE(Eventually([&] { return is_waiting.load(); }));
-    const std::jthread follower([&] {
-      Use(stream, {});
-      Reads(other, x);
-      got_through = true;
-    });
-    EXPECT_TRUE(Eventually([&] { return got_through.load(); }));
-    may_go_on = true;
-    may_go_on.notify_all();
-  }
+  OvertakeFill(stream, x, [&] {
+    Use(stream, {});
+    Reads(other, x);
+  });
   // The fill had its place in the order from the moment that it was enqueued.
   EXPECT_THAT(TakeFindings(),
               ::testing::ElementsAre(::testing::Field(
                   &Finding::message,
                   ::testing::HasSubstr("first:  written by operation 2"))));
+}
+
+TEST_F(RaceLocksTest, WaitsThatOvertakeAnEnqueueStillFollowIt) {
+  SE_Executor* executor = OpenOn(Tier::kHost, SE_CHECK_RACES);
+  SE_Stream* stream = NewStream(executor);
+  SE_Stream* other = NewStream(executor);
+  SE_Event* event = NewEvent(executor);
+  const SE_DeviceMemoryBase x = Allocate(executor, 64);
+  NewGate().Hold(stream);
+  OvertakeFill(stream, x, [&] {
+    Writes(stream, x);
+    SE_EXPECT_OK(api.Stream_RecordEvent(stream, event));
+    SE_EXPECT_OK(api.Stream_WaitEvent(other, event, nullptr));
+    Writes(other, x);
+  });
+  EXPECT_THAT(TakeFindings(), ::testing::IsEmpty());
+}
+
+TEST_F(RaceLocksTest, AWaitAndAFreeThatOvertakeAnEnqueueHideNoRace) {
+  SE_Executor* executor = OpenOn(Tier::kHost, SE_CHECK_RACES);
+  SE_Stream* stream = NewStream(executor);
+  SE_Stream* other = NewStream(executor);
+  const SE_DeviceMemoryBase x = Allocate(executor, 64);
+  Reads(other, x);
+  NewGate().Hold(stream);
+  OvertakeFill(stream, x, [&] {
+    SE_EXPECT_OK(api.Stream_Synchronize(other, kPatience));
+    SE_EXPECT_OK(api.Memory_Free(&x));
+  });
+  EXPECT_EQ(TakeFindings().size(), 1);
 }
 
 }  // namespace

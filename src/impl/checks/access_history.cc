@@ -17,7 +17,7 @@ std::vector<Conflict> Merge(std::vector<Conflict> pieces) {
   });
   std::vector<Conflict> merged;
   for (Conflict& piece : pieces) {
-    if (!merged.empty() && merged.back().actor == piece.actor &&
+    if (!merged.empty() && merged.back().actor.get() == piece.actor.get() &&
         merged.back().writes == piece.writes &&
         merged.back().end == piece.begin) {
       merged.back().end = piece.end;
@@ -33,7 +33,8 @@ bool Hides(const Conflict& later, const Conflict& earlier,
            const TrackOrder& order) {
   const Moment& first = earlier.actor->moment;
   const Moment& second = later.actor->moment;
-  return (later.writes || (!earlier.writes && first.track == second.track)) &&
+  return (later.writes ||
+          (!earlier.writes && first.track.get() == second.track.get())) &&
          order.Precedes(first.epoch(), second.epoch());
 }
 
@@ -41,7 +42,6 @@ bool Hides(const Conflict& later, const Conflict& earlier,
 // hidden.
 std::vector<Conflict> CutOutHidden(std::vector<Conflict> conflicts,
                                    const TrackOrder& order) {
-  if (conflicts.size() < 2) return conflicts;
   std::ranges::sort(conflicts, {}, [](const Conflict& conflict) {
     return std::pair(conflict.actor->serial, conflict.writes);
   });
@@ -81,39 +81,41 @@ bool RunsFirst(const Actor& actor, const Actor& recorded,
 
 }  // namespace
 
-std::vector<Conflict> AccessHistory::Add(
-    const std::shared_ptr<const Actor>& actor, bool writes, uint64_t begin,
-    uint64_t end, TrackOrder& order) {
-  const Moment& moment = actor->moment;
+std::vector<Conflict> AccessHistory::Add(const Actor& actor, bool writes,
+                                         uint64_t begin, uint64_t end,
+                                         TrackOrder& order) {
+  const Moment& moment = actor.moment;
   TrackOrder::Past past(
       order, moment.track ? std::optional(moment.epoch()) : std::nullopt);
   std::vector<Conflict> conflicts;
-  const auto search = [&](AccessSet& accesses) {
-    accesses.FindUnordered(
-        begin, end, writes, past, [&](const RangeAccess& old) {
-          auto other = std::static_pointer_cast<const Actor>(old.actor);
-          if (RunsFirst(*actor, *other, order)) return false;
-          conflicts.push_back({std::move(other), &accesses == &writes_,
-                               std::max(begin, old.begin),
-                               std::min(end, old.end)});
-          return true;
-        });
+  const auto search = [&](AccessSet& accesses, const RangeAccess* heir) {
+    const auto visit = [&](const RangeAccess& old) {
+      const auto& other = static_cast<const Actor&>(*old.actor);
+      if (RunsFirst(actor, other, order)) return false;
+      conflicts.push_back({Ref<const Actor>::Share(&other),
+                           &accesses == &writes_, std::max(begin, old.begin),
+                           std::min(end, old.end)});
+      return true;
+    };
+    accesses.FindUnordered(begin, end, writes, past, visit, heir);
   };
-  search(writes_);
-  if (writes) search(reads_);
-
-  // A plain host call is over before any later work, so it needs no record.
+  if (writes) search(reads_, nullptr);
   if (moment.track) {
-    (writes ? writes_ : reads_)
-        .Add({begin, end, moment.epoch(), static_cast<uint32_t>(actor->role),
-              actor},
-             past.clocks());
+    RangeAccess access{begin, end, moment.epoch(),
+                       static_cast<uint32_t>(actor.role),
+                       Ref<const Counted>::Share(&actor)};
+    search(writes_, &access);
+    (writes ? writes_ : reads_).Add(std::move(access), past.clocks());
+  } else {
+    // A plain host call is over before any later work, so it needs no record.
+    search(writes_, nullptr);
   }
-  if (actor->role == Actor::Role::kOperation) {
+  if (actor.role == Actor::Role::kOperation) {
     OwnOperations()[moment.track->id] = {moment.track->stream.origin.timeline,
                                          moment.position.sequence};
     if (operations_->size() >= prune_at_) DropSettledOperations(order);
   }
+  if (conflicts.size() < 2) return conflicts;
   return CutOutHidden(std::move(conflicts), order);
 }
 

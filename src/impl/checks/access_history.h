@@ -16,7 +16,7 @@
 namespace se::impl {
 
 // What touches a buffer.
-struct Actor {
+struct Actor final : Counted {
   enum class Role : uint8_t { kOperation, kAllocation, kHostCall };
 
   Role role = Role::kOperation;
@@ -30,7 +30,7 @@ struct Actor {
 
 // An earlier access that nothing orders against the one at hand.
 struct Conflict {
-  std::shared_ptr<const Actor> actor;
+  Ref<const Actor> actor;
   bool writes;
   uint64_t begin;
   uint64_t end;
@@ -44,9 +44,8 @@ class AccessHistory {
 
   // Notes that `actor` touches the bytes [begin, end), of which there must be
   // some, and gives its conflicts.
-  std::vector<Conflict> Add(const std::shared_ptr<const Actor>& actor,
-                            bool writes, uint64_t begin, uint64_t end,
-                            TrackOrder& order);
+  std::vector<Conflict> Add(const Actor& actor, bool writes, uint64_t begin,
+                            uint64_t end, TrackOrder& order);
 
   // As of now, and without a copy; may be null. Drop it where Add cannot run.
   std::shared_ptr<const Operations> operations() const { return operations_; }

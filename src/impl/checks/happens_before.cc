@@ -5,19 +5,21 @@
 namespace se::impl {
 
 Moment HappensBefore::AtOperation(const StreamIdentity& stream,
-                                  uint64_t sequence) {
-  return {Open(stream, sequence).track, {sequence, 0}};
+                                  uint64_t sequence, uint64_t owner) {
+  State& state = Open(stream, sequence, owner);
+  if (state.owner != owner) SetOwner(state, owner);
+  return {state.track, {sequence, 0}};
 }
 
-Moment HappensBefore::AtAllocation(const StreamIdentity& stream,
-                                   uint64_t tail) {
-  State& state = Open(stream, tail);
+Moment HappensBefore::AtAllocation(const StreamIdentity& stream, uint64_t tail,
+                                   uint64_t owner) {
+  State& state = Open(stream, tail, owner);
   return {state.track, {tail, ++state.steps}};
 }
 
 Moment HappensBefore::InsideHostFunction(const StreamIdentity& stream,
-                                         uint64_t sequence) {
-  State& state = Open(stream, sequence);
+                                         uint64_t sequence, uint64_t owner) {
+  State& state = Open(stream, sequence, owner);
   return {state.track,
           {sequence - 1, Position::kFirstInnerStep + ++state.steps}};
 }
@@ -50,10 +52,8 @@ void HappensBefore::EndTrack(const StreamIdentity& stream) {
   }
 }
 
-void HappensBefore::SetOwner(const Moment& moment, uint64_t owner, bool guess) {
-  const uint64_t id = moment.track->id;
-  State& state = states_.at(id);
-  if (state.owner == owner || (guess && state.owner != 0)) return;
+void HappensBefore::SetOwner(State& state, uint64_t owner) {
+  const uint64_t id = state.track->id;
   owned_.erase({std::exchange(state.owner, owner), id});
   owned_.emplace(owner, id);
 }
@@ -70,7 +70,7 @@ std::vector<Point> HappensBefore::EndsOf(uint64_t owner) const {
 }
 
 HappensBefore::State& HappensBefore::Open(const StreamIdentity& stream,
-                                          uint64_t sequence) {
+                                          uint64_t sequence, uint64_t owner) {
   if (const auto open = open_.find(stream.origin.timeline);
       open != open_.end()) {
     State& state = *open->second;
@@ -83,8 +83,9 @@ HappensBefore::State& HappensBefore::Open(const StreamIdentity& stream,
   }
   const uint64_t id = tracks_.AddTrack();
   State& state = states_[id];
-  state.track = std::make_shared<Track>(id, stream);
+  state.track = MakeRef<Track>(id, stream);
   state.first = sequence;
+  SetOwner(state, owner);
   open_.emplace(stream.origin.timeline, &state);
   return state;
 }

@@ -13,7 +13,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -21,6 +20,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "impl/op/observer.h"
+#include "impl/order/counted.h"
 #include "impl/order/track_order.h"
 #include "impl/sync/timeline.h"
 
@@ -28,7 +28,7 @@ namespace se::impl {
 
 // One life of a stream. A pooled stream starts a new one with each loan, since
 // whether two loans share a stream is a matter of timing.
-struct Track {
+struct Track final : Counted {
   explicit Track(uint64_t id, StreamIdentity stream)
       : id(id), stream(std::move(stream)) {}
 
@@ -40,7 +40,7 @@ struct Track {
 struct Moment {
   Epoch epoch() const { return {track->id, position}; }
 
-  std::shared_ptr<const Track> track;
+  Ref<const Track> track;
   Position position;
 };
 
@@ -50,12 +50,16 @@ class HappensBefore {
   // Of ended tracks that are not settled; the oldest is settled to make room.
   static constexpr size_t kMaxEndedTracks = 512;
 
-  // The operation at `sequence`, which is the stream's newest.
-  Moment AtOperation(const StreamIdentity& stream, uint64_t sequence);
+  // The operation at `sequence`, which is the newest of a stream of `owner`.
+  Moment AtOperation(const StreamIdentity& stream, uint64_t sequence,
+                     uint64_t owner);
+  // For these two the owner is a guess, which counts if nothing else is known.
   // An allocation after the operation at `tail`.
-  Moment AtAllocation(const StreamIdentity& stream, uint64_t tail);
+  Moment AtAllocation(const StreamIdentity& stream, uint64_t tail,
+                      uint64_t owner);
   // Something that the running host function at `sequence` does.
-  Moment InsideHostFunction(const StreamIdentity& stream, uint64_t sequence);
+  Moment InsideHostFunction(const StreamIdentity& stream, uint64_t sequence,
+                            uint64_t owner);
 
   // `operation`, from AtOperation, follows the work up to `awaited`.
   void Await(const Moment& operation, Point awaited);
@@ -67,8 +71,6 @@ class HappensBefore {
   // The stream's track, if it has one, ends at its present tail.
   void EndTrack(const StreamIdentity& stream);
 
-  // Says whose stream a moment is on. A guess does not replace a statement.
-  void SetOwner(const Moment& moment, uint64_t owner, bool guess);
   // The points that would settle all the tracks of `owner`.
   std::vector<Point> EndsOf(uint64_t owner) const;
 
@@ -83,7 +85,7 @@ class HappensBefore {
       return {track->id, {sequence, steps}};
     }
 
-    std::shared_ptr<const Track> track;
+    Ref<const Track> track;
     // The points of its timeline that say something about it.
     uint64_t first = 0;
     uint64_t last = kOpen;
@@ -92,7 +94,9 @@ class HappensBefore {
   };
   using States = absl::InlinedVector<State*, 2>;
 
-  State& Open(const StreamIdentity& stream, uint64_t sequence);
+  // `owner` is for a track that is new.
+  State& Open(const StreamIdentity& stream, uint64_t sequence, uint64_t owner);
+  void SetOwner(State& state, uint64_t owner);
   void End(State& state, uint64_t last);
   void Erase(State& state);
   // Two, if a track ends at the very point at which the next one begins.

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <exception>
-#include <list>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <optional>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "impl/base/handle.h"
 #include "impl/base/log.h"
 #include "impl/base/process.h"
@@ -39,6 +40,15 @@ StreamIdentity IdentityOf(Timeline& timeline) {
   return static_cast<Queue&>(*timeline.source()).identity();
 }
 
+Ref<Actor> ActorOf(const OpView& op) {
+  auto actor = MakeRef<Actor>();
+  actor->kind = op.kind;
+  if (!op.label.empty()) actor->label.append(op.label.data(), op.label.size());
+  if (!op.kernel.empty())
+    actor->kernel.append(op.kernel.data(), op.kernel.size());
+  return actor;
+}
+
 // An operation that the detector has yet to look at. It belongs to the thread
 // that submits it, which is still inside that call.
 struct SubmitNote {
@@ -47,11 +57,12 @@ struct SubmitNote {
   uint64_t sequence = 0;
   Point awaited;
   Point enqueued_by;
-  Actor actor;
+  Ref<Actor> actor;  // null if there are no accesses, or the detector has it
   std::vector<BufferAccess> own;
   absl::Span<const BufferAccess> accesses;  // those above, or the request's
   Reports reports;
-  SubmitNote* next = nullptr;
+  SubmitNote* next = nullptr;  // in the inbox
+  SubmitNote* next_of_thread = nullptr;
 };
 
 // Notes are left under a stream's lock, which gives them their order and
@@ -100,106 +111,110 @@ class RaceDetector {
 
   Inbox& inbox() { return inbox_; }
   // Afterwards it has done with every note that was posted before.
-  void CatchUp() { const Update update(*this); }
+  void CatchUp() {
+    Update([] {});
+  }
 
   Reports HostCall(uint64_t executor, const char* call,
                    absl::Span<const BufferAccess> accesses) {
-    Actor actor;
-    actor.role = Actor::Role::kHostCall;
-    actor.label = call;
     const Point inside = RunningHostFunction();
     const StreamIdentity stream =
         inside.timeline ? IdentityOf(*inside.timeline) : StreamIdentity();
-    const Update update(*this);
-    if (inside.timeline) {
-      actor.moment = order_->InsideHostFunction(stream, inside.sequence);
-      order_->SetOwner(actor.moment, executor, /*guess=*/true);
-    }
-    return Touch(std::move(actor), accesses);
+    return Update([&] {
+      const auto actor = MakeRef<Actor>();
+      actor->role = Actor::Role::kHostCall;
+      actor->label = call;
+      if (inside.timeline) {
+        actor->moment =
+            order_->InsideHostFunction(stream, inside.sequence, executor);
+      }
+      return Touch(*actor, accesses);
+    });
   }
 
   void Allocate(uint64_t executor, const BufferEvent& event, Point tail) {
     const StreamIdentity stream = IdentityOf(*tail.timeline);
-    const Update update(*this);
-    Actor actor;
-    actor.role = Actor::Role::kAllocation;
-    actor.moment = order_->AtAllocation(stream, tail.sequence);
-    order_->SetOwner(actor.moment, executor, /*guess=*/true);
-    HistoryOf(event.buffer)
-        .Add(Enrol(std::move(actor)), /*writes=*/true, 0, event.size,
-             order_->tracks());
+    Update([&] {
+      const auto actor = MakeRef<Actor>();
+      actor->role = Actor::Role::kAllocation;
+      actor->serial = ++last_serial_;
+      actor->moment = order_->AtAllocation(stream, tail.sequence, executor);
+      HistoryOf(event.buffer)
+          .Add(*actor, /*writes=*/true, 0, event.size, order_->tracks());
+    });
   }
 
   void Free(SE_Buffer* buffer) {
-    const Update update(*this);
-    if (FindHistory(buffer) != nullptr) buffers_.erase(Handle(buffer).slot());
+    Update([&] {
+      if (FindHistory(buffer) != nullptr) buffers_.erase(Handle(buffer).slot());
+    });
   }
 
   Uses UsesOf(SE_Buffer* buffer) {
-    const Update update(*this);
-    const AccessHistory* history = FindHistory(buffer);
-    return history != nullptr ? history->operations() : nullptr;
+    return Update([&] {
+      const AccessHistory* history = FindHistory(buffer);
+      return history != nullptr ? history->operations() : nullptr;
+    });
   }
 
   // Takes back what UsesOf gave, and settles it if all of it is `awaited`.
   void ReturnUses(SE_Buffer* buffer, Uses& lent, bool awaited) {
-    const Update update(*this);
-    Uses uses = std::move(lent);
-    const auto is_reached = [](const auto& use) {
-      return use.second.Reached();
-    };
-    if (!awaited || !std::ranges::all_of(*uses, is_reached)) return;
-    for (const auto& [track, point] : *uses) order_->Settle(point);
-    uses = nullptr;
-    if (AccessHistory* history = FindHistory(buffer)) {
-      history->DropSettledOperations(order_->tracks());
-    }
+    Update([&] {
+      Uses uses = std::move(lent);
+      const auto is_reached = [](const auto& use) {
+        return use.second.Reached();
+      };
+      if (!awaited || !std::ranges::all_of(*uses, is_reached)) return;
+      for (const auto& [track, point] : *uses) order_->Settle(point);
+      uses = nullptr;
+      if (AccessHistory* history = FindHistory(buffer)) {
+        history->DropSettledOperations(order_->tracks());
+      }
+    });
   }
 
   void Settle(Point point) {
-    const Update update(*this);
-    order_->Settle(point);
+    Update([&] { order_->Settle(point); });
   }
 
   std::vector<Point> EndsOf(uint64_t executor) {
-    const Update update(*this);
-    return order_->EndsOf(executor);
+    return Update([&] { return order_->EndsOf(executor); });
   }
 
   void EndTrack(const StreamIdentity& stream) {
-    const Update update(*this);
-    order_->EndTrack(stream);
+    Update([&] { order_->EndTrack(stream); });
   }
 
  private:
-  // Holds the lock, and first deals with the notes. A change that ran out of
-  // memory may be half made, which could give false findings; so the past is
-  // then forgotten.
-  class Update {
-   public:
-    explicit Update(RaceDetector& detector)
-        : detector_(detector), lock_(detector.mutex_) {
-      const Inbox::Contents notes = detector.inbox_.Take();
-      if (notes.has_gap || !IfMemoryAllows([&] {
-            for (SubmitNote* note = notes.first; note != nullptr;
-                 note = note->next) {
-              detector.Read(*note);
-            }
-          })) {
-        detector.Forget();
-      }
+  // Runs `change` under the lock, after dealing with the notes. A change that
+  // ran out of memory may be half made, which could give false findings; so the
+  // past is then forgotten.
+  template <typename Change>
+  std::invoke_result_t<Change> Update(Change change) {
+    const std::lock_guard lock(mutex_);
+    const absl::Cleanup publish = [this] {
+      has_buffers_.store(!buffers_.empty(), std::memory_order_release);
+    };
+    ReadNotes();
+    try {
+      return change();
+    } catch (const std::bad_alloc&) {
+      Forget();
+      throw;
     }
-    ~Update() {
-      if (std::uncaught_exceptions() != exceptions_) detector_.Forget();
-      detector_.has_buffers_.store(!detector_.buffers_.empty(),
-                                   std::memory_order_release);
-    }
+  }
 
-   private:
-    RaceDetector& detector_;
-    const std::lock_guard<std::mutex> lock_;
-    const int exceptions_ = std::uncaught_exceptions();
-  };
+  void ReadNotes() {
+    const Inbox::Contents notes = inbox_.Take();
+    if (notes.has_gap || !IfMemoryAllows([&] {
+          for (SubmitNote* note = notes.first; note != nullptr;
+               note = note->next) {
+            Read(*note);
+          }
+        })) {
+      Forget();
+    }
+  }
 
   struct WatchedBuffer {
     SE_Buffer* handle = nullptr;
@@ -214,13 +229,15 @@ class RaceDetector {
   }
 
   void Read(SubmitNote& note) {
-    Moment moment = order_->AtOperation(*note.stream, note.sequence);
-    order_->SetOwner(moment, note.executor, /*guess=*/false);
+    // From here on, only holders of the lock may touch its count.
+    const Ref<Actor> actor = std::move(note.actor);
+    Moment moment =
+        order_->AtOperation(*note.stream, note.sequence, note.executor);
     if (note.enqueued_by.timeline) order_->EnqueuedBy(moment, note.enqueued_by);
     if (note.awaited.timeline) order_->Await(moment, note.awaited);
-    if (note.accesses.empty()) return;
-    note.actor.moment = std::move(moment);
-    note.reports = Touch(std::move(note.actor), note.accesses);
+    if (!actor) return;
+    actor->moment = std::move(moment);
+    note.reports = Touch(*actor, note.accesses);
   }
 
   AccessHistory* FindHistory(SE_Buffer* buffer) {
@@ -230,19 +247,14 @@ class RaceDetector {
                : nullptr;
   }
 
-  std::shared_ptr<const Actor> Enrol(Actor actor) {
-    actor.serial = ++last_serial_;
-    return std::make_shared<Actor>(std::move(actor));
-  }
-
   AccessHistory& HistoryOf(SE_Buffer* buffer) {
     WatchedBuffer& watched = buffers_[Handle(buffer).slot()];
     if (watched.handle != buffer) watched = {buffer, {}};
     return watched.history;
   }
 
-  Reports Touch(Actor newcomer, absl::Span<const BufferAccess> accesses) {
-    const std::shared_ptr<const Actor> actor = Enrol(std::move(newcomer));
+  Reports Touch(Actor& actor, absl::Span<const BufferAccess> accesses) {
+    actor.serial = ++last_serial_;
     Reports reports;
     for (const BufferAccess& access : accesses) {
       const SE_DeviceMemoryBase& slice = access.buffer.slice();
@@ -252,7 +264,7 @@ class RaceDetector {
            HistoryOf(slice.opaque)
                .Add(actor, writes, slice.offset, slice.offset + slice.size,
                     order_->tracks())) {
-        reports.emplace_back(*actor, writes, access.buffer, conflict);
+        reports.emplace_back(actor, writes, access.buffer, conflict);
       }
     }
     return reports;
@@ -271,9 +283,9 @@ class RaceDetector {
 };
 
 // What a thread carries from OnSubmit to AfterSubmit.
-using SubmitNotes = std::list<SubmitNote>;
 struct Unsent {
-  SubmitNotes* notes;
+  SubmitNote* first;
+  SubmitNote* last;
 };
 
 class RaceObserver final : public Observer {
@@ -294,11 +306,19 @@ class RaceObserver final : public Observer {
   }
 
   void AfterSubmit() override {
-    const std::unique_ptr<SubmitNotes> notes(
-        std::exchange(PerThread<Unsent>().notes, nullptr));
-    if (!notes) return;
+    SubmitNote* first = std::exchange(PerThread<Unsent>(), {}).first;
+    if (first == nullptr) return;
     detector_.CatchUp();
-    for (const SubmitNote& note : *notes) Send(note.reports);
+    const absl::Cleanup free_notes = [&first] {
+      while (first != nullptr) {
+        const std::unique_ptr<SubmitNote> note(first);
+        first = note->next_of_thread;
+      }
+    };
+    for (SubmitNote* note = first; note != nullptr;
+         note = note->next_of_thread) {
+      Send(note->reports);
+    }
   }
 
   void OnHostAccess(const char* call,
@@ -330,26 +350,25 @@ class RaceObserver final : public Observer {
       return;
     }
     const bool noted = IfMemoryAllows([&] {
-      SubmitNotes*& notes = PerThread<Unsent>().notes;
-      if (notes == nullptr) notes = std::make_unique<SubmitNotes>().release();
-      SubmitNote& note = notes->emplace_back();
-      note.executor = executor_;
-      note.stream = &op.stream;
-      note.sequence = op.point.sequence;
-      note.awaited = op.awaited;
-      note.enqueued_by = enqueued_by;
-      note.actor.kind = op.kind;
-      note.actor.label = std::string(op.label);
-      note.actor.kernel = std::string(op.kernel);
-      note.accesses = accesses;
+      auto note = std::make_unique_for_overwrite<SubmitNote>();
+      note->executor = executor_;
+      note->stream = &op.stream;
+      note->sequence = op.point.sequence;
+      note->awaited = op.awaited;
+      note->enqueued_by = enqueued_by;
+      if (!accesses.empty()) note->actor = ActorOf(op);
+      note->accesses = accesses;
       if (copy) {
         for (const auto& [buffer, access] : accesses) {
-          note.own.push_back(
+          note->own.push_back(
               {buffer.Slice(buffer.slice().offset, buffer.size()), access});
         }
-        note.accesses = note.own;
+        note->accesses = note->own;
       }
-      detector_.inbox().Post(note);
+      detector_.inbox().Post(*note);
+      auto& [first, last] = PerThread<Unsent>();
+      (first == nullptr ? first : last->next_of_thread) = note.get();
+      last = note.release();
     });
     if (!noted) detector_.inbox().PostGap();
   }

@@ -9,18 +9,20 @@
 #include <vector>
 
 namespace se::impl {
+namespace {
+
+// Of those that begin together, the longest and the newest tracks come first.
+auto KeyOf(const RangeAccess& access) {
+  return std::tuple(access.begin, ~access.end, ~access.epoch.track, access.tag);
+}
+
+}  // namespace
 
 // Of a treap: a search tree by key, and a heap by priority.
 struct AccessSet::Node {
   Node(RangeAccess access, uint64_t serial)
       : access(std::move(access)), serial(serial), priority(Scramble(serial)) {
     Update();
-  }
-
-  // Of those that begin together, the longest and the newest tracks come first.
-  auto key() const {
-    return std::tuple(access.begin, ~access.end, ~access.epoch.track,
-                      access.tag);
   }
 
   // So that the tree is shallow whatever the order of the keys.
@@ -31,18 +33,22 @@ struct AccessSet::Node {
     return (bits ^ (bits >> 29)) * kOdd;
   }
 
+  // Counts in the accesses of a subtree that has come below it.
+  void Cover(const Node& other) {
+    count += other.count;
+    min_begin = std::min(min_begin, other.min_begin);
+    max_begin = std::max(max_begin, other.max_begin);
+    min_end = std::min(min_end, other.min_end);
+    max_end = std::max(max_end, other.max_end);
+  }
+
   // After any change below it.
   void Update() {
     count = 1;
     min_begin = max_begin = access.begin;
     min_end = max_end = access.end;
     for (const Tree& child : children) {
-      if (!child) continue;
-      count += child->count;
-      min_begin = std::min(min_begin, child->min_begin);
-      max_begin = std::max(max_begin, child->max_begin);
-      min_end = std::min(min_end, child->min_end);
-      max_end = std::max(max_end, child->max_end);
+      if (child) Cover(*child);
     }
     summary.reset();
   }
@@ -62,11 +68,16 @@ struct AccessSet::Search {
   // Fewer accesses are quicker to visit than to sum up.
   static constexpr size_t kSummarized = 8;
 
+  bool Meets(const Tree& tree) const {
+    return tree && tree->max_end > begin && tree->min_begin < end;
+  }
+
   uint64_t begin;
   uint64_t end;
   bool overwrites;
   TrackOrder::Past& past;
   Visitor visit;
+  const RangeAccess* heir;
   size_t found = 0;
   // The walk goes by first byte, so what is found covers all that is yet to
   // come, up to here.
@@ -79,40 +90,59 @@ AccessSet& AccessSet::operator=(AccessSet&&) noexcept = default;
 AccessSet::~AccessSet() = default;
 
 void AccessSet::Add(RangeAccess access, const VectorClocks& clocks) {
-  Insert(root_, std::make_unique<Node>(std::move(access), ++added_));
-  if (CountOf(root_) >= prune_at_) Prune(clocks);
+  if (Replace(access)) return;
+  Insert(std::make_unique<Node>(std::move(access), ++added_));
+  if (root_->count >= prune_at_) Prune(clocks);
 }
 
 void AccessSet::FindUnordered(uint64_t begin, uint64_t end, bool overwrites,
-                              TrackOrder::Past& past, Visitor visit) {
-  Search search{begin, end, overwrites, past, visit};
-  Walk(root_, search);
+                              TrackOrder::Past& past, Visitor visit,
+                              const RangeAccess* heir) {
+  Search search{begin, end, overwrites, past, visit, heir};
+  if (search.Meets(root_)) Walk(root_, search);
 }
 
-size_t AccessSet::CountOf(const Tree& tree) { return tree ? tree->count : 0; }
+bool AccessSet::Replace(RangeAccess& access) {
+  for (Node* node = root_.get(); node != nullptr;) {
+    node->summary.reset();
+    const auto order = KeyOf(access) <=> KeyOf(node->access);
+    if (order == 0) {
+      node->access = std::move(access);
+      node->serial = ++added_;
+      return true;
+    }
+    node = node->children[order > 0 ? 1 : 0].get();
+  }
+  return false;
+}
 
-void AccessSet::Insert(Tree& tree, Tree node) {
-  if (!tree) {
-    tree = std::move(node);
-    return;
+// Follows Replace, which has dropped the summaries on the way.
+void AccessSet::Insert(Tree node) {
+  Tree* place = &root_;
+  while (*place && (*place)->priority > node->priority) {
+    Node& above = **place;
+    above.Cover(*node);
+    place = &above.children[KeyOf(node->access) > KeyOf(above.access) ? 1 : 0];
   }
-  const auto order = node->key() <=> tree->key();
-  if (order == 0) {
-    tree->access = std::move(node->access);
-    tree->serial = node->serial;
-    tree->Update();
-    return;
+  Split(std::move(*place), node->access, node->children[0], node->children[1]);
+  node->Update();
+  *place = std::move(node);
+}
+
+// `lower` and `higher` must be empty.
+void AccessSet::Split(Tree tree, const RangeAccess& at, Tree& lower,
+                      Tree& higher) {
+  if (!tree) return;
+  Node& node = *tree;
+  auto& [left, right] = node.children;
+  if (KeyOf(node.access) < KeyOf(at)) {
+    Split(std::move(right), at, right, higher);
+    lower = std::move(tree);
+  } else {
+    Split(std::move(left), at, lower, left);
+    higher = std::move(tree);
   }
-  const size_t side = order > 0 ? 1 : 0;
-  Insert(tree->children[side], std::move(node));
-  if (tree->children[side]->priority > tree->priority) {
-    Tree risen = std::move(tree->children[side]);
-    tree->children[side] = std::move(risen->children[1 - side]);
-    tree->Update();
-    risen->children[1 - side] = std::move(tree);
-    tree = std::move(risen);
-  }
-  tree->Update();
+  node.Update();
 }
 
 AccessSet::Tree AccessSet::Concatenate(Tree left, Tree right) {
@@ -156,30 +186,31 @@ TrackOrder::Clock AccessSet::Summary(const Tree& tree, VectorClocks& clocks) {
   return *tree->summary;
 }
 
-void AccessSet::Walk(Tree& tree, Search& search) {
-  if (!tree) return;
+// The search must meet the tree. Says whether it has dropped any access.
+bool AccessSet::Walk(Tree& tree, Search& search) {
   Node& node = *tree;
   const uint64_t begin = search.begin;
   const uint64_t end = search.end;
-  if (node.max_end <= begin || node.min_begin >= end) return;
   if (search.found >= kEnoughFound &&
       std::min(node.max_end, end) <= search.found_to) {
-    return;
+    return false;
   }
   const bool may_drop =
       search.overwrites && node.max_begin >= begin && node.min_end <= end;
   const bool all_overlap = node.max_begin < end && node.min_end > begin;
   if (!may_drop && all_overlap && node.count >= Search::kSummarized &&
       search.past.Includes(Summary(tree, search.past.clocks()))) {
-    return;
+    return false;
   }
 
-  Walk(node.children[0], search);
+  auto& [left, right] = node.children;
+  bool changed = search.Meets(left) && Walk(left, search);
   const RangeAccess& access = node.access;
   bool drop = false;
   if (access.begin < end && access.end > begin) {
     if (search.past.Includes(access.epoch)) {
-      drop = search.overwrites && access.begin >= begin && access.end <= end;
+      drop = search.overwrites && access.begin >= begin && access.end <= end &&
+             (search.heir == nullptr || KeyOf(access) != KeyOf(*search.heir));
     } else if ((search.found < kEnoughFound ||
                 std::min(access.end, end) > search.found_to) &&
                search.visit(access)) {
@@ -187,13 +218,13 @@ void AccessSet::Walk(Tree& tree, Search& search) {
       search.found_to = std::max(search.found_to, access.end);
     }
   }
-  Walk(node.children[1], search);
+  changed |= search.Meets(right) && Walk(right, search);
   if (drop) {
     RemoveRoot(tree);
-  } else if (node.count !=
-             1 + CountOf(node.children[0]) + CountOf(node.children[1])) {
+  } else if (changed) {
     node.Update();
   }
+  return drop || changed;
 }
 
 void AccessSet::Prune(const VectorClocks& clocks) {
@@ -209,7 +240,7 @@ void AccessSet::Prune(const VectorClocks& clocks) {
     RemoveIf(root_,
              [&](const Node& node) { return node.serial <= *newest_to_go; });
   }
-  prune_at_ = std::max(2 * CountOf(root_), kFirstPrune);
+  prune_at_ = std::max(root_ ? 2 * root_->count : 0, kFirstPrune);
 }
 
 }  // namespace se::impl

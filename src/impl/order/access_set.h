@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
+#include "impl/order/counted.h"
 #include "impl/order/track_order.h"
 
 namespace se::impl {
@@ -19,7 +20,7 @@ struct RangeAccess {
   // These two are the caller's. Accesses with one tag on one track must be
   // added in the track's order.
   uint32_t tag;
-  std::shared_ptr<const void> actor;
+  Ref<const Counted> actor;
 };
 
 // An interval tree in which a subtree can stand for all its accesses with one
@@ -46,9 +47,11 @@ class AccessSet {
 
   // Visits the accesses that overlap [begin, end) and are not in `past`. For
   // one who `overwrites`, drops those that are, if they lie inside the range:
-  // what races with them races with that write too.
+  // what races with them races with that write too. It saves time to name
+  // the `heir` that is about to be added.
   void FindUnordered(uint64_t begin, uint64_t end, bool overwrites,
-                     TrackOrder::Past& past, Visitor visit);
+                     TrackOrder::Past& past, Visitor visit,
+                     const RangeAccess* heir = nullptr);
 
  private:
   static constexpr size_t kFirstPrune = 16;
@@ -57,13 +60,15 @@ class AccessSet {
   struct Search;
   using Tree = std::unique_ptr<Node>;
 
-  static void Insert(Tree& tree, Tree node);
+  bool Replace(RangeAccess& access);
+  void Insert(Tree node);
+  static void Split(Tree tree, const RangeAccess& at, Tree& lower,
+                    Tree& higher);
   static void RemoveRoot(Tree& tree);
   static Tree Concatenate(Tree left, Tree right);
   static void RemoveIf(Tree& tree, absl::FunctionRef<bool(const Node&)> goes);
   static TrackOrder::Clock Summary(const Tree& tree, VectorClocks& clocks);
-  static void Walk(Tree& tree, Search& search);
-  static size_t CountOf(const Tree& tree);
+  static bool Walk(Tree& tree, Search& search);
   void Prune(const VectorClocks& clocks);
 
   Tree root_;

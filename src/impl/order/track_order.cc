@@ -63,6 +63,10 @@ TrackOrder::Clock TrackOrder::AwaitedBy(const Epoch& epoch) const {
   const auto found = waiting_.find(epoch.track);
   if (found == waiting_.end()) return nullptr;
   const Waits& waits = found->second.waits;
+  // Most questions are about a track's newest operation.
+  if (!waits.empty() && waits.rbegin()->first <= epoch.position.last_begun()) {
+    return waits.rbegin()->second;
+  }
   const auto next = waits.upper_bound(epoch.position.last_begun());
   return next == waits.begin() ? nullptr : std::prev(next)->second;
 }
