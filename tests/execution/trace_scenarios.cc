@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -38,6 +39,7 @@ struct Disk {
   }
 
   std::atomic<bool> stalled{false};
+  std::atomic<int> pause_ms{0};  // of the next write
   std::atomic<uint64_t> capacity{UINT64_MAX};
 };
 constinit Disk disk;
@@ -225,6 +227,14 @@ absl::Status Full(const se::Runtime& runtime, const Arguments& arguments) {
   return absl::OkStatus();
 }
 
+// More events than may wait in memory, for a disk that is busy at first.
+absl::Status Pause(const se::Runtime& runtime, const Arguments& /*unused*/) {
+  SE_ASSIGN_OR_RETURN(se::Executor executor, runtime.Open());
+  disk.pause_ms = 2000;
+  SE_RETURN_IF_ERROR(Flood(executor, 10000, 4000));
+  return executor.FlushTrace();
+}
+
 // While the disk stands still: `count` long events, a wait, frees and the end
 // of another executor. Then it does a "flush" on a disk that moves, or just
 // ends.
@@ -315,17 +325,10 @@ absl::Status Run(const std::string& name, const Arguments& arguments) {
   mock.abort_on_breach = true;
   SE_RETURN_IF_ERROR(runtime.AddDriver(se::mock::Driver::Create(mock).init()));
   const std::map<std::string, decltype(&Pipeline)> scenarios = {
-      {"pipeline", Pipeline},
-      {"failure", Failure},
-      {"label", Label},
-      {"share", Share},
-      {"end", End},
-      {"busy", Busy},
-      {"fork", Fork},
-      {"full", Full},
-      {"commands", Commands},
-      {"stall", Stall},
-      {"no-memory", NoMemory},
+      {"pipeline", Pipeline}, {"failure", Failure}, {"label", Label},
+      {"share", Share},       {"end", End},         {"busy", Busy},
+      {"fork", Fork},         {"full", Full},       {"commands", Commands},
+      {"pause", Pause},       {"stall", Stall},     {"no-memory", NoMemory},
       {"fan-out", FanOut}};
   return scenarios.at(name)(runtime, arguments);
 }
@@ -335,6 +338,8 @@ absl::Status Run(const std::string& name, const Arguments& arguments) {
 extern "C" ssize_t pwrite64(int file, const void* bytes, size_t size,
                             off_t offset) {
   disk.stalled.wait(true);
+  std::this_thread::sleep_for(
+      std::chrono::milliseconds(disk.pause_ms.exchange(0)));
   if (std::cmp_greater_equal(offset, disk.capacity.load())) {
     errno = ENOSPC;
     return -1;

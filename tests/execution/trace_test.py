@@ -336,6 +336,11 @@ def test_a_closed_standard_error_does_not_end_the_process(tmp_path):
     assert said.startswith(b"DATA_LOSS")
 
 
+def test_a_fast_program_waits_for_a_busy_disk_and_loses_nothing(trace):
+    assert run(trace, "pause").stderr == b""
+    assert len(slice_names(trace)) == 10000
+
+
 def test_a_file_that_stalls_for_a_while_loses_nothing(trace):
     result = run(trace, "stall", "2000", "flush")
     assert (result.stdout, result.stderr) == (b"OK", b"")

@@ -166,6 +166,7 @@ int TraceFile::Write(uint64_t offset, absl::string_view bytes) {
     if (size <= 0) return size < 0 ? errno : ENOSPC;
     bytes.remove_prefix(size);
     written_ += size;
+    after_write_();
   }
   return 0;
 }

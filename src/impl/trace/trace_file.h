@@ -10,8 +10,10 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -51,6 +53,11 @@ class TraceFile {
   absl::StatusOr<bool> Claim();
   bool is_continued() const { return continued_; }
 
+  // One Append can take many writes. `call` tells that the disk still moves.
+  void AfterEachWrite(std::function<void()> call) {
+    after_write_ = std::move(call);
+  }
+
   // The rest need a claim. If the file can grow no more, Append writes the
   // events that fit, and leaves room for a short one by AppendLast.
   absl::Status Append(absl::string_view events);
@@ -70,6 +77,7 @@ class TraceFile {
 
   const std::string path_;
   const int descriptor_;
+  std::function<void()> after_write_ = [] {};
   Id id_{};
   bool regular_ = false;
   bool locked_ = false;

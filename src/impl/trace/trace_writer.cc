@@ -19,12 +19,11 @@ namespace {
 
 // About this much of the timeline is lost when the process is killed.
 constexpr uint64_t kFlushInterval = 100 * kMillisecond;
-// From here, work waits for the file to get half way back.
-constexpr size_t kFarBehindBytes = 2 << 20;
-// The waiter may be a driver's worker, or the reaper.
-constexpr uint64_t kPatienceOfWork = kSecond;
-// For a flush and for exit, from the last write that came back.
-constexpr uint64_t kPatienceOfFlush = 5 * kSecond;
+// From here, work waits for the file.
+constexpr size_t kFarBehindBytes = 1 << 20;
+// From the last write that came back. A busy disk pauses for a few seconds, and
+// a fast program would fill the backlog in a tenth of one.
+constexpr uint64_t kPatience = 5 * kSecond;
 
 const char* CauseOf(TraceWriter::Loss loss) {
   switch (loss) {
@@ -40,7 +39,9 @@ const char* CauseOf(TraceWriter::Loss loss) {
 }  // namespace
 
 TraceWriter::TraceWriter(std::unique_ptr<TraceFile> file)
-    : path_(file->path()), file_(std::move(file)) {}
+    : path_(file->path()), file_(std::move(file)) {
+  file_->AfterEachWrite([this] { NoteProgress(); });
+}
 
 absl::Status TraceWriter::Start() {
   return StartThread("se-trace", [self = shared_from_this()] { self->Run(); });
@@ -56,7 +57,7 @@ bool TraceWriter::AddUser() {
 void TraceWriter::DropUser() {
   --users_;
   const uint64_t request = Request();
-  AwaitUnlessLagging([&] { return served_ >= request; });
+  if (!stuck_) AwaitServed(request);
 }
 
 void TraceWriter::NoteLoss(Loss loss) {
@@ -67,7 +68,7 @@ void TraceWriter::NoteLoss(Loss loss) {
 }
 
 absl::Status TraceWriter::Flush() {
-  const bool written = FlushWhileItMoves();
+  const bool written = AwaitServed(Request());
   if (loss_ != Loss::kNone) {
     SayLossOnce();
     return absl::DataLossError(DescribeLoss());
@@ -75,21 +76,23 @@ absl::Status TraceWriter::Flush() {
   if (written) return absl::OkStatus();
   return absl::DeadlineExceededError(
       absl::StrCat("the trace file ", Quote(path_), " has taken nothing for ",
-                   FormatNanoseconds(kPatienceOfFlush)));
+                   FormatNanoseconds(kPatience)));
 }
 
 void TraceWriter::Finish() {
   trims_ = true;
-  if (!FlushWhileItMoves() && backlog_.bytes() != 0) NoteLoss(Loss::kSlowFile);
+  if (!AwaitServed(Request()) && backlog_.bytes() != 0)
+    NoteLoss(Loss::kSlowFile);
   SayLossOnce();
 }
 
 void TraceWriter::Hasten() {
   if (!hastened_ && !hastened_.exchange(true)) Ring();
-  // The writer's thread, which would say it, may never come back.
-  if (lagging_) SayLossOnce();
-  if (backlog_.bytes() < kFarBehindBytes) return;
-  AwaitUnlessLagging([&] { return backlog_.bytes() < kFarBehindBytes / 2; });
+  if (stuck_) {
+    SayLossOnce();  // the writer's thread, which would, may never come back
+  } else if (backlog_.bytes() >= kFarBehindBytes) {
+    AwaitServed(Request());
+  }
 }
 
 void TraceWriter::Ring() {
@@ -103,28 +106,16 @@ uint64_t TraceWriter::Request() {
   return request;
 }
 
-template <typename Done>
-bool TraceWriter::Await(uint64_t timeout_ns, Done done) {
-  for (const Deadline deadline(timeout_ns);;) {
-    const uint32_t progress = progress_;
-    if (done()) return true;
-    if (deadline.Expired()) return false;
-    Park(progress_, progress, deadline.RemainingNs());
-  }
-}
-
-template <typename Done>
-void TraceWriter::AwaitUnlessLagging(Done done) {
-  if (!lagging_ && !Await(kPatienceOfWork, done)) lagging_ = true;
-}
-
-bool TraceWriter::FlushWhileItMoves() {
-  const uint64_t request = Request();
+bool TraceWriter::AwaitServed(uint64_t request) {
   for (;;) {
     const uint32_t progress = progress_;
     if (served_ >= request) return true;
-    if (!Await(kPatienceOfFlush, [&] { return progress_ != progress; })) {
-      return false;
+    for (const Deadline deadline(kPatience); progress_ == progress;) {
+      if (deadline.Expired()) {
+        stuck_ = true;
+        return false;
+      }
+      Park(progress_, progress, deadline.RemainingNs());
     }
   }
 }
@@ -140,12 +131,10 @@ void TraceWriter::Run() {
     WriteOut();
     if (trims) TryWriting([&] { return file_->Trim(); });
     SayLossOnce();
-    const bool caught_up = backlog_.bytes() < kFarBehindBytes;
-    if (caught_up) lagging_ = false;
     served_ = is_unused && TryClosing() ? kAllRequests : request;
     NoteProgress();
     if (closed()) return;
-    if (caught_up) Park(bell_, rings, kFlushInterval);
+    if (backlog_.bytes() < kBatchBytes) Park(bell_, rings, kFlushInterval);
   }
 }
 
@@ -155,7 +144,6 @@ void TraceWriter::WriteOut() {
       TryWriting([&] { return file_->Append(pieces.front()); });
     }
     backlog_.GiveBackFirst(pieces);
-    NoteProgress();
   }
   MarkLoss();
 }
@@ -195,6 +183,7 @@ bool TraceWriter::TryClosing() {
 }
 
 void TraceWriter::NoteProgress() {
+  stuck_ = false;
   ++progress_;
   Unpark(&progress_);
 }

@@ -31,7 +31,7 @@ class TraceWriter : public std::enable_shared_from_this<TraceWriter> {
   absl::Status Start();
   // False if the file is closed.
   bool AddUser();
-  // Waits a while for the file to be complete.
+  // Waits for the file to be complete, unless it stands still for long.
   void DropUser();
   bool closed() const { return served_ == kAllRequests; }
 
@@ -43,7 +43,7 @@ class TraceWriter : public std::enable_shared_from_this<TraceWriter> {
   SE_COLD void NoteLoss(Loss loss);
 
   // Follows Add, where no spin lock is held. If the file is far behind, it
-  // waits a while rather than lose events.
+  // waits rather than lose events, unless the file stands still for long.
   void KeepPace() {
     if (backlog_.bytes() >= kBatchBytes) Hasten();
   }
@@ -62,12 +62,8 @@ class TraceWriter : public std::enable_shared_from_this<TraceWriter> {
   void Ring();
   // Gives the number that served_ reaches once all events so far are written.
   uint64_t Request();
-  // Says whether `done` came true in time.
-  template <typename Done>
-  bool Await(uint64_t timeout_ns, Done done);
-  template <typename Done>
-  void AwaitUnlessLagging(Done done);
-  bool FlushWhileItMoves();
+  // False if the file has stood still for too long.
+  bool AwaitServed(uint64_t request);
 
   // On the writer's thread:
   void Run();
@@ -85,8 +81,8 @@ class TraceWriter : public std::enable_shared_from_this<TraceWriter> {
   Backlog backlog_;
 
   alignas(kCacheLine) std::atomic<bool> hastened_{false};
-  // A wait for the file has run out, and it has not caught up since.
-  std::atomic<bool> lagging_{false};
+  // A wait for the file has run out, and it has not moved since.
+  std::atomic<bool> stuck_{false};
   std::atomic<uint32_t> bell_{0};
   std::atomic<uint32_t> progress_{0};
   std::atomic<uint64_t> requested_{0};
