@@ -32,12 +32,16 @@ class ExitGuard {
    public:
     Call() {
       ++calls_;
+      ++own_calls_;
       const pid_t exiting = exiting_thread_;
       allowed_ = exiting == 0 || exiting == gettid();
     }
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
-    ~Call() { --calls_; }
+    ~Call() {
+      --own_calls_;
+      --calls_;
+    }
 
     bool allowed() const { return allowed_; }
 
@@ -50,15 +54,17 @@ class ExitGuard {
   static void Arm(IsCompiling is_compiling = nullptr) {
     if (is_compiling != nullptr) is_compiling_ = is_compiling;
     if (process_.exchange(getpid()) == 0) std::atexit(Close);
-    thread_local const Sentinel sentinel;
-    if (gettid() == getpid()) guards_main_thread_ = true;
+    GuardThisThread();
     Renew();
   }
 
-  // Whether Arm has been called on the thread that is likeliest to exit.
+  // After Arm: if this thread comes to exit, the wait goes first.
+  static void GuardThisThread() { thread_local const Sentinel sentinel; }
+
+  // Whether the thread that is likeliest to exit is guarded.
   static bool GuardsMainThread() { return guards_main_thread_; }
 
-  // The next best, for an exit on a thread that has not called Arm: a handler
+  // The next best, for an exit on a thread that is not guarded: a handler
   // that is younger than the objects so far. Handlers cannot be taken back, so
   // in the end it gives false; by then a compiler has all its objects.
   static bool Renew() {
@@ -74,6 +80,9 @@ class ExitGuard {
   static constexpr pid_t kNoThread = -1;
 
   struct Sentinel {
+    Sentinel() {
+      if (gettid() == getpid()) guards_main_thread_ = true;
+    }
     // Any thread but the main one may simply be ending.
     ~Sentinel() {
       if (gettid() == getpid()) renewals_ = 0;
@@ -99,7 +108,9 @@ class ExitGuard {
     const IsCompiling is_compiling = is_compiling_;
     // All waits share their patience.
     for (; waited_ < kPatience; waited_ += Nap()) {
-      if (calls_ == 0 && (is_compiling == nullptr || !is_compiling(waited_))) {
+      // The compiler itself may call exit, and so may a signal's handler.
+      if (calls_ == own_calls_ &&
+          (is_compiling == nullptr || !is_compiling(waited_))) {
         return;
       }
     }
@@ -114,6 +125,7 @@ class ExitGuard {
   static inline constinit std::atomic<pid_t> process_{0};
   static inline constinit std::atomic<pid_t> exiting_thread_{0};
   static inline constinit std::atomic<int> calls_{0};
+  static inline constinit thread_local int own_calls_ = 0;
   static inline constinit std::atomic<int> renewals_{0};
   static inline constinit std::atomic<bool> guards_main_thread_{false};
   static inline constinit std::atomic<IsCompiling> is_compiling_{nullptr};

@@ -312,6 +312,16 @@ static void CountHandlers(int unused) {
   Count(&counting);
   AwaitCount(&drivers_handlers, 10);
 }
+
+static void LookUpAndCountHandlers(int unused) {
+  (void)unused;
+  Prepare();
+  MUST(TryBuild());
+  Count(&counting);
+  SE_Kernel* kernel = NULL;
+  OK(Module_GetKernel(module, "set", &kernel));
+  CHECK(CountOf(&drivers_handlers) == 0);
+}
 #endif
 
 static void ForAMainThreadThatNeverCalledTheHandlerIsKeptYoungest(void) {
@@ -319,6 +329,15 @@ static void ForAMainThreadThatNeverCalledTheHandlerIsKeptYoungest(void) {
   Skip("a sanitizer has its own atexit");
 #else
   InColdChild(CountHandlers, 0);
+#endif
+}
+
+/* There may be only so many, and first launches need them. */
+static void LookingAKernelUpSpendsNoHandler(void) {
+#if defined(SE_SANITIZED)
+  Skip("a sanitizer has its own atexit");
+#else
+  InColdChild(LookUpAndCountHandlers, 0);
 #endif
 }
 
@@ -332,6 +351,7 @@ int main(int argc, char** argv) {
       CASE(ExitWaitsForABuildOnAnotherThread),
       CASE(ExitDoesNotWaitForAnEndlessKernel),
       CASE(ForAMainThreadThatNeverCalledTheHandlerIsKeptYoungest),
+      CASE(LookingAKernelUpSpendsNoHandler),
   };
   (void)argc;
   return RunCases(cases, COUNT_OF(cases), argv + 1);

@@ -78,17 +78,13 @@ void* WatchLaunches(void* /*unused*/) {
 
 }  // namespace
 
-void PrepareThreadForExit() {
-  AllFollowed();  // may throw, which exit could not bear
-  kit::ExitGuard::Arm(IsCompiling);
-}
-
 CompilerCall::CompilerCall() {
   if (!call_.allowed()) {
     throw Error{SE_FAILED_PRECONDITION,
                 "the process is exiting, and OpenCL's compiler may be gone"};
   }
-  PrepareThreadForExit();
+  AllFollowed();  // may throw, which exit could not bear
+  kit::ExitGuard::Arm(IsCompiling);
 }
 
 FirstLaunches::Shape FirstLaunches::ShapeOf(

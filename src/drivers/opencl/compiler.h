@@ -14,9 +14,6 @@
 
 namespace se::opencl {
 
-// If this thread comes to exit, the wait for the compiler goes first.
-void PrepareThreadForExit();
-
 // For the length of a call that may compile. Throws once exit has begun.
 class CompilerCall {
  public:

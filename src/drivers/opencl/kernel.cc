@@ -158,7 +158,7 @@ void LoadModule(SE_DriverDevice* device, const char* /*format*/,
 void GetKernel(SE_DriverDevice* device, SE_DriverModule* module,
                const char* name, SE_DriverKernel** kernel,
                SE_KernelInfo* info) {
-  PrepareThreadForExit();
+  kit::ExitGuard::GuardThisThread();
   CheckHasKernel(module->native.get(), name);
   auto found = std::make_unique<SE_DriverKernel>();
   found->native.reset(SE_CL_MAKE(CreateKernel, module->native.get(), name));
