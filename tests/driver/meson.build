@@ -6,6 +6,7 @@ foreach file, macros : {
   'twin': ['-DSTUB_NAME="good"'],
   'other': ['-DSTUB_NAME="other"'],
   'broken': ['-DSTUB_NAME="broken"', '-DSTUB_FAILS_TO_START'],
+  'hooked': ['-DSTUB_NAME="hooked"', '-DSTUB_HAS_HOOK'],
   'needy': ['-DSTUB_NAME="needy"', '-DSTUB_NEEDS_HELPER'],
 }
   stubs += shared_module('stub_' + file, 'stub_driver.c',
@@ -34,8 +35,10 @@ lone_runtime = custom_target('lone_runtime',
 
 test('driver',
   executable('driver_test',
+    'busy_driver_test.cc',
     'cores_test.cc',
     'device_test.cc',
+    'exit_guard_test.cc',
     'host_kernel_test.cc',
     'host_memory_test.cc',
     'loader_test.cc',

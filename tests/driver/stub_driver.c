@@ -7,7 +7,16 @@
 
 int StubHelper(void);
 
+#if defined(STUB_HAS_HOOK)
+/* For a test to set. It is given the name of the entry that is running. */
+SE_EXPORT void (*stub_hook)(const char* entry);
+#define ENTER(entry) stub_hook(entry)
+#else
+#define ENTER(entry)
+#endif
+
 static SE_Code CountDevices(uint32_t* count, SE_Error* error) {
+  ENTER("count_devices");
 #if defined(STUB_FAILS_TO_START)
   static int attempts = 0;
   snprintf(error->message, error->message_capacity, "no firmware at attempt %d",
@@ -29,17 +38,19 @@ static SE_Code CountDevices(uint32_t* count, SE_Error* error) {
 
 static SE_Code Describe(uint32_t ordinal, SE_DeviceInfo* info,
                         SE_Error* error) {
+  ENTER("describe_device");
   return SE_OK;
 }
 
 static SE_Code Open(uint32_t ordinal, SE_DriverDevice** device,
                     SE_Error* error) {
   static char handle;
+  ENTER("open_device");
   *device = (SE_DriverDevice*)&handle;
   return SE_OK;
 }
 
-static void Close(SE_DriverDevice* device) {}
+static void Close(SE_DriverDevice* device) { ENTER("close_device"); }
 
 static SE_Code Allocate(SE_DriverDevice* device, uint64_t size,
                         uint64_t alignment, SE_DriverMemory** memory,
@@ -83,6 +94,7 @@ SE_Code SE_InitDriver(const SE_DriverParams* params, const SE_DriverFn** driver,
       .read = Read,
       .write = Write,
   };
+  ENTER("SE_InitDriver");
   *driver = &table;
   return SE_OK;
 }

@@ -1,11 +1,15 @@
 #include "impl/driver/registry.h"
 
+#include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "impl/base/log.h"
 #include "impl/base/process.h"
@@ -80,97 +84,184 @@ absl::Status NoSuchDriver(const std::vector<Driver*>& drivers,
                    names, ", and SE_DRIVER_PATH can name more", complaints));
 }
 
+// The latest origin whose `field` is `value`, or null.
+template <typename T>
+const DriverOrigin* FindOrigin(T DriverOrigin::*field, const T& value) {
+  const DriverOrigin* found = nullptr;
+  for (const DriverOrigin* origin = AcrossForks<Origins>().first;
+       origin != nullptr; origin = origin->next) {
+    if (origin->*field == value) found = origin;
+  }
+  return found;
+}
+
+// The known origin of the file at `path`, or null.
+const DriverOrigin* FindFile(const std::string& path) {
+  const DriverOrigin* known = FindOrigin(&DriverOrigin::path, path);
+  // A path that was missing has a file by now.
+  return known != nullptr && known->load_code != SE_NOT_FOUND ? known : nullptr;
+}
+
+// The known origin that `fresh` would repeat, or null. However many paths lead
+// to a file, it is loaded at one address.
+const DriverOrigin* FindTwin(const DriverOrigin& fresh) {
+  if (fresh.init == SE_InitDriver) return &Host().origin();
+  return fresh.init != nullptr ? FindOrigin(&DriverOrigin::init, fresh.init)
+                               : FindFile(fresh.path);
+}
+
+// A search only loads files and lists their origins. Each becomes a Driver, in
+// their order, once it is needed; so do those that a fork has handed down. No
+// lock is held during SE_InitDriver, so one that blocks holds up only the
+// drivers that are listed after it, whose names it may yet take.
 class Registry {
  public:
   // Every driver, after a look for new ones.
   absl::StatusOr<std::vector<Driver*>> Drivers() {
-    const std::lock_guard lock(mutex_);
-    SE_RETURN_IF_ERROR(Discover());
-    return Known();
+    SE_RETURN_IF_ERROR(Search());
+    Lock lock(mutex_);
+    SE_RETURN_IF_ERROR(MakeDrivers(lock));
+    return drivers_;
   }
 
   absl::StatusOr<Driver*> Find(absl::string_view name) {
-    const std::lock_guard lock(mutex_);
-    const absl::Status looked = Discover();
-    if (Driver* driver = FindName(Known(), name)) return driver;
+    Lock lock(mutex_);
+    if (Driver* driver = FindName(drivers_, name)) return driver;
+    lock.unlock();
+    absl::Status looked = Search();
+    lock.lock();
+    looked.Update(MakeDrivers(lock, name));
+    if (Driver* driver = FindName(drivers_, name)) return driver;
     SE_RETURN_IF_ERROR(looked);
-    return NoSuchDriver(Known(), name);
+    return NoSuchDriver(drivers_, name);
   }
 
   absl::Status Load(const std::string& path) {
-    const std::lock_guard lock(mutex_);
-    SE_RETURN_IF_ERROR(Discover());
+    SE_RETURN_IF_ERROR(Search());
     const absl::StatusOr<DriverFiles> files = ListDriverFiles(path);
     if (!files.ok()) return Prefix(Quote(path), files.status());
     if (!files->from_folder) return AdmitFile(files->paths[0], IfBad::kForget);
-    return AdmitFiles(*files);
+    for (const std::string& file : files->paths) {
+      SE_RETURN_IF_ERROR(OnlyShortage(AdmitFile(file, IfBad::kList)));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Add(SE_InitDriverFn init) {
-    const std::lock_guard lock(mutex_);
-    SE_RETURN_IF_ERROR(Discover());
+    SE_RETURN_IF_ERROR(Search());
     return Admit(MakeOrigin("", init), IfBad::kForget);
   }
 
  private:
+  using Lock = std::unique_lock<std::mutex>;
   // A bad driver is listed if that is the only way to learn of it.
   enum class IfBad { kList, kForget };
 
-  // This and the next two fail only for a shortage.
-  absl::Status Discover() {
-    while (DriverOrigin* inherited = *next_origin_) {
-      std::unique_ptr<Driver> driver = MakeDriver(*inherited);
-      SE_RETURN_IF_ERROR(OnlyShortage(Complaint(*driver)));
-      added_.push_back(std::move(driver));
-      next_origin_ = &inherited->next;
-    }
-
+  // This and the next three fail only for a shortage.
+  absl::Status Search() {
+    const std::lock_guard lock(search_mutex_);
     if (std::vector<std::string> path = DriverPath(); path != searched_path_) {
-      for (const std::string& entry : path) SE_RETURN_IF_ERROR(Search(entry));
+      for (const std::string& entry : path) {
+        SE_RETURN_IF_ERROR(SearchIn(entry));
+      }
       searched_path_ = std::move(path);
     }
-
     if (!searched_installed_) {
       const std::string folder = InstalledDriverFolder();
       if (!absl::IsNotFound(ListDriverFiles(folder).status())) {
-        SE_RETURN_IF_ERROR(Search(folder));
+        SE_RETURN_IF_ERROR(SearchIn(folder));
       }
       searched_installed_ = true;
     }
     return absl::OkStatus();
   }
 
-  absl::Status Search(const std::string& path) {
+  absl::Status SearchIn(const std::string& path) {
     const absl::StatusOr<DriverFiles> files = ListDriverFiles(path);
-    if (files.ok()) return AdmitFiles(*files);
-    if (FindPath(path) != nullptr) return OnlyShortage(files.status());
-    return OnlyShortage(Admit(MakeOrigin(path, files.status()), IfBad::kList));
+    if (!files.ok()) {
+      return FindOrigin(&DriverOrigin::path, path) != nullptr
+                 ? OnlyShortage(files.status())
+                 : List(path, files.status());
+    }
+    for (const std::string& file : files->paths) {
+      if (FindFile(file) != nullptr) continue;
+      SE_RETURN_IF_ERROR(List(file, LoadDriverFile(file)));
+    }
+    return absl::OkStatus();
   }
 
-  absl::Status AdmitFiles(const DriverFiles& files) {
-    for (const std::string& path : files.paths) {
-      SE_RETURN_IF_ERROR(OnlyShortage(AdmitFile(path, IfBad::kList)));
+  absl::Status List(const std::string& path,
+                    const absl::StatusOr<SE_InitDriverFn>& init) {
+    SE_RETURN_IF_ERROR(Prefix(Quote(path), OnlyShortage(init.status())));
+    std::unique_ptr<DriverOrigin> origin = MakeOrigin(path, init);
+    const std::lock_guard lock(mutex_);
+    if (FindTwin(*origin) == nullptr) Append(std::move(origin));
+    return absl::OkStatus();
+  }
+
+  // Gives each origin its Driver, or stops at the one that is called `name`.
+  absl::Status MakeDrivers(Lock& lock, absl::string_view name = "") {
+    while (name.empty() || FindName(drivers_, name) == nullptr) {
+      DriverOrigin* origin = *unmade_;
+      if (origin == nullptr) break;
+      if (being_made_.contains(origin->init)) {
+        made_.wait(lock);
+        continue;
+      }
+      SE_RETURN_IF_ERROR(
+          OnlyShortage(Enlist(MakeDriver(lock, *origin), IfBad::kList)));
     }
     return absl::OkStatus();
   }
 
   absl::Status AdmitFile(const std::string& path, IfBad if_bad) {
-    // A path that was missing has a file by now.
-    const Driver* known = FindPath(path);
-    if (known != nullptr && known->origin().load_code != SE_NOT_FOUND) {
-      return Complaint(*known);
+    if (const DriverOrigin* known = FindFile(path)) {
+      Lock lock(mutex_);
+      SE_RETURN_IF_ERROR(MakeDrivers(lock));
+      return Complaint(DriverOf(*known));
     }
     return Admit(MakeOrigin(path, LoadDriverFile(path)), if_bad);
   }
 
+  // It takes its place in the order only once its SE_InitDriver has returned.
   absl::Status Admit(std::unique_ptr<DriverOrigin> origin, IfBad if_bad) {
-    // However many paths lead to a file, it is loaded at one address.
-    for (const Driver* known : Known()) {
-      if (origin->init != nullptr && known->origin().init == origin->init) {
-        return Complaint(*known);
+    std::unique_ptr<Driver> driver;
+    for (Lock lock(mutex_);;) {
+      SE_RETURN_IF_ERROR(MakeDrivers(lock));
+      if (const DriverOrigin* known = FindTwin(*origin)) {
+        return Complaint(DriverOf(*known));
+      }
+      if (driver) return Enlist(std::move(driver), if_bad, std::move(origin));
+      if (being_made_.contains(origin->init)) {
+        made_.wait(lock);
+      } else {
+        driver = MakeDriver(lock, *origin);
       }
     }
-    std::unique_ptr<Driver> driver = MakeDriver(*origin);
+  }
+
+  // Drops the lock meanwhile.
+  std::unique_ptr<Driver> MakeDriver(Lock& lock, DriverOrigin& origin) {
+    being_made_.insert(origin.init);
+    lock.unlock();
+    const absl::Cleanup done = [&] {
+      lock.lock();
+      being_made_.erase(origin.init);
+      made_.notify_all();
+    };
+    return std::make_unique<Driver>(origin);
+  }
+
+  // For the driver of the first origin that has none, or else of `unlisted`.
+  // Gives the complaint.
+  absl::Status Enlist(std::unique_ptr<Driver> driver, IfBad if_bad,
+                      std::unique_ptr<DriverOrigin> unlisted = nullptr) {
+    const Driver* holder = FindName(drivers_, driver->name());
+    if (driver->refusal().ok() && holder != nullptr) {
+      driver->Refuse(absl::AlreadyExistsError(
+          absl::StrCat("the name ", Quote(driver->name()),
+                       " is already taken by ", holder->DescribeOrigin())));
+    }
     absl::Status complaint = Complaint(*driver);
     if (complaint.ok()) {
       Log(LogLevel::kInfo, absl::StrCat("found the driver ", driver->name(),
@@ -181,43 +272,37 @@ class Registry {
         return complaint;
       }
     }
-    added_.push_back(std::move(driver));
-    *next_origin_ = origin.get();
-    next_origin_ = &origin.release()->next;
+    Driver*& place = drivers_.emplace_back();
+    place = driver.release();
+    if (unlisted) Append(std::move(unlisted));
+    unmade_ = &unmade_->load()->next;
     return complaint;
   }
 
-  std::unique_ptr<Driver> MakeDriver(DriverOrigin& origin) const {
-    auto driver = std::make_unique<Driver>(origin);
-    if (!driver->refusal().ok()) return driver;
-    if (const Driver* holder = FindName(Known(), driver->name())) {
-      driver->Refuse(absl::AlreadyExistsError(
-          absl::StrCat("the name ", Quote(driver->name()),
-                       " is already taken by ", holder->DescribeOrigin())));
-    }
-    return driver;
+  void Append(std::unique_ptr<DriverOrigin> origin) {
+    std::atomic<DriverOrigin*>* end = unmade_;
+    while (DriverOrigin* listed = *end) end = &listed->next;
+    *end = origin.release();
   }
 
-  // The latest driver from `path`, or null.
-  const Driver* FindPath(const std::string& path) const {
-    const Driver* found = nullptr;
-    for (const auto& driver : added_) {
-      if (driver->origin().path == path) found = driver.get();
-    }
-    return found;
+  const Driver& DriverOf(const DriverOrigin& origin) const {
+    return **std::ranges::find(drivers_, &origin, [](const Driver* driver) {
+      return &driver->origin();
+    });
   }
 
-  std::vector<Driver*> Known() const {
-    std::vector<Driver*> drivers = {&Host()};
-    for (const auto& driver : added_) drivers.push_back(driver.get());
-    return drivers;
-  }
-
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Driver>> added_;
-  std::atomic<DriverOrigin*>* next_origin_ = &AcrossForks<Origins>().first;
+  // Held while files are loaded, and guards the two below it.
+  std::mutex search_mutex_;
   std::vector<std::string> searched_path_;
   bool searched_installed_ = false;
+
+  // Guards the rest, and changes to the list of origins.
+  std::mutex mutex_;
+  std::vector<Driver*> drivers_ = {&Host()};  // never destroyed
+  // The link to the first origin that has no Driver.
+  std::atomic<DriverOrigin*>* unmade_ = &AcrossForks<Origins>().first;
+  std::set<SE_InitDriverFn> being_made_;
+  std::condition_variable made_;
 };
 
 absl::StatusOr<std::vector<Driver*>> Drivers() {
@@ -275,7 +360,6 @@ absl::StatusOr<uint32_t> CountDevices() {
 }
 
 absl::StatusOr<SE_DeviceInfo> DescribeDevice(uint32_t index) {
-  SE_ASSIGN_OR_RETURN(const uint32_t total, CountDevices());
   SE_ASSIGN_OR_RETURN(const std::vector<Driver*> drivers, Drivers());
   uint32_t ordinal = index;
   for (Driver* driver : drivers) {
@@ -283,7 +367,7 @@ absl::StatusOr<SE_DeviceInfo> DescribeDevice(uint32_t index) {
     if (ordinal < count) return driver->DeviceInfo(ordinal);
     ordinal -= count;
   }
-  return NoSuchIndex("device", index, total);
+  return NoSuchIndex("device", index, index - ordinal);
 }
 
 }  // namespace se::impl
