@@ -3,6 +3,8 @@
 #define SE_KIT_CGROUPS_H_
 
 #include <algorithm>
+#include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -102,6 +104,28 @@ inline std::vector<Cgroup> ListCgroups(KernelFiles& files,
     }
   }
   return groups;
+}
+
+// The cores of the process's cpuset, or `online` if there is none to be seen.
+inline int64_t CoresInCpuset(int64_t online, const std::string& root = "") {
+  KernelFiles files;
+  int64_t least = online;
+  for (const Cgroup& group : ListCgroups(files, "cpuset", root)) {
+    // Such as "0-3,8".
+    const std::string list = files.Read(
+        group.folder + (group.is_version_2 ? "/cpuset.cpus.effective"
+                                           : "/cpuset.effective_cpus"));
+    int64_t cores = 0;
+    for (const std::string_view part : cgroups_internal::Split(list, ',')) {
+      int first = 0;
+      int last = 0;
+      const int numbers =
+          std::sscanf(std::string(part).c_str(), "%d-%d", &first, &last);
+      if (numbers > 0) cores += numbers == 2 ? last - first + 1 : 1;
+    }
+    if (cores > 0) least = std::min(least, cores);
+  }
+  return least;
 }
 
 }  // namespace se::kit

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "driver/isolated_test.h"
+#include "kit/cgroups.h"
 
 namespace se::test {
 namespace {
@@ -34,6 +35,20 @@ TEST_F(CgroupQuota, IsRoundedUpToWholeCores) {
     root.Write("cg/job/cpu.max", text);
     EXPECT_EQ(Quota(), cores) << text;
   }
+}
+
+using Cpuset = CgroupQuota;
+
+TEST_F(Cpuset, HasTheCoresThatItListsOrElseAll) {
+  Join("0::/job\n", kVersion2);
+  EXPECT_EQ(kit::CoresInCpuset(128, root.path()), 128);
+  root.Write("cg/cpuset.cpus.effective", "0-63\n");
+  root.Write("cg/job/cpuset.cpus.effective", "2-5,8,10-11\n");
+  EXPECT_EQ(kit::CoresInCpuset(128, root.path()), 7);
+
+  Join("5:cpuset:/job\n", "31 1 0:27 / /set rw - cgroup cgroup rw,cpuset\n");
+  root.Write("set/job/cpuset.effective_cpus", "3\n");
+  EXPECT_EQ(kit::CoresInCpuset(128, root.path()), 1);
 }
 
 TEST_F(CgroupQuota, IsAbsentIfUnlimitedOrGarbled) {

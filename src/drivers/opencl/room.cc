@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "errors.h"
+#include "kit/cgroups.h"
 #include "kit/exit_guard.h"
 #include "kit/thread_shortage.h"
 
@@ -90,10 +91,12 @@ void Require(const char* to_do, const Needs& needs) {
   }
 }
 
+// It keeps to a cpuset, but not to an affinity mask or a quota.
 size_t CountPoclThreads() {
   const char* chosen = std::getenv("POCL_MAX_PTHREAD_COUNT");
-  return std::max(chosen != nullptr ? std::strtol(chosen, nullptr, 10)
-                                    : sysconf(_SC_NPROCESSORS_ONLN),
+  return std::max(chosen != nullptr
+                      ? std::strtol(chosen, nullptr, 10)
+                      : kit::CoresInCpuset(sysconf(_SC_NPROCESSORS_ONLN)),
                   1L);
 }
 
