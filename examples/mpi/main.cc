@@ -1,6 +1,7 @@
 // Counts the bytes of a file on several ranks, each with a device of its own.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -11,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
@@ -20,7 +22,6 @@
 #include "all_reduce.h"
 #include "command_line.h"
 #include "input.h"
-#include "kit/spellings.h"
 #include "pipeline.h"
 #include "report.h"
 #include "se_cpp/se.h"
@@ -51,9 +52,20 @@ struct Rank {
   se::PinnedMemory<uint64_t> totals;
 };
 
+// The value without the spaces and quotes around it.
 std::string Setting(const char* name) {
-  const char* value = std::getenv(name);
-  return std::string(se::kit::Bare(value != nullptr ? value : ""));
+  constexpr const char* kWrapping = " \t\r\n\"'";
+  std::string value(absl::NullSafeStringView(std::getenv(name)));
+  value.erase(value.find_last_not_of(kWrapping) + 1);
+  return value.erase(0, value.find_first_not_of(kWrapping));
+}
+
+// Whether a value names nothing, but is empty or a word for on or off. The
+// runtime knows what those mean.
+bool NamesNothing(const std::string& value) {
+  return absl::c_linear_search(std::array{"", "on", "true", "yes", "1", "off",
+                                          "false", "no", "0", "none"},
+                               absl::AsciiStrToLower(value));
 }
 
 absl::StatusOr<Input> OpenPart(const World& world, const std::string& path) {
@@ -71,10 +83,10 @@ absl::StatusOr<Input> OpenPart(const World& world, const std::string& path) {
 }
 
 // Ranks cannot share a timeline's file: trace.json becomes trace.RANK.json.
-// Empty if the setting names no file, and so is best left to the runtime.
+// Empty if the setting names no file.
 std::string TracePath(const World& world) {
-  std::filesystem::path path = se::kit::NamedFile(std::getenv("SE_TRACE"));
-  if (path.empty()) return "";
+  std::filesystem::path path = Setting("SE_TRACE");
+  if (NamesNothing(path)) return "";
   return path.replace_extension(
       absl::StrCat(".", world.rank(), path.extension().string()));
 }
@@ -82,11 +94,14 @@ std::string TracePath(const World& world) {
 absl::StatusOr<se::Executor> OpenDevice(const World& world,
                                         const se::Runtime& runtime) {
   std::string device = absl::AsciiStrToLower(Setting("SE_DEVICE"));
-  if (device.empty() || se::kit::IsOff(device)) device = "host";
+  const bool is_default = NamesNothing(device);
+  if (is_default) device = "host";
   if (device == "host" && Setting("SE_HOST_DEVICES").empty()) {
     SE_RETURN_IF_ERROR(runtime.Set("SE_HOST_DEVICES",
                                    absl::StrCat(world.local_size()).c_str()));
   }
+  // The runtime refuses a word, such as 0, that does not mean its default.
+  if (is_default) SE_RETURN_IF_ERROR(runtime.Open({.trace_path = ""}).status());
   if (!absl::StrContains(device, ':')) {
     absl::StrAppend(&device, ":", world.local_rank());
   }

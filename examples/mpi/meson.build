@@ -8,7 +8,6 @@ endif
 
 mpi_examples += executable('histogram_mpi', 'all_reduce.cc', 'main.cc', 'world.cc',
   cpp_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'],
-  include_directories: kit_include,
   dependencies: [histogram_dep, mpi_dep],
   kwargs: histogram_kwargs,
 )

@@ -189,8 +189,9 @@ def test_too_few_devices_stop_every_rank(noise):
         # With these two, the other ranks are in their all-reduce by then, or on their way.
         ({"SE_MEMORY_LIMIT": "1M"}, "out of memory"),
         ({"SE_DEVICE": "blocking:0", "SE_DRIVER_PATH": DRIVERS}, "cannot run"),
+        ({"SE_DEVICE": "0"}, 'no driver "0"'),
     ],
-    ids=["no_runtime", "no_memory", "no_kernels"],
+    ids=["no_runtime", "no_memory", "no_kernels", "no_driver"],
 )
 def test_one_failing_rank_stops_the_job_and_is_named(noise, settings, cause):
     path = noise(1000)
