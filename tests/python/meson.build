@@ -24,9 +24,11 @@ run_pytest = find_program('run')
 
 quick_parts = ['abi', 'chaos', 'commands', 'dlpack', 'docs', 'execution',
                'failure', 'foreign', 'histogram', 'kernel', 'lifetime',
-               'memory', 'scale', 'spellings', 'stream', 'types', 'wait']
+               'memory', 'owners', 'scale', 'spellings', 'stream', 'types',
+               'wait']
 # Those that lean on the interpreter's collector, signals and buffers.
-version_parts = ['chaos', 'failure', 'lifetime', 'memory', 'types', 'wait']
+version_parts = ['chaos', 'failure', 'lifetime', 'memory', 'owners', 'types',
+                 'wait']
 
 # Each opens with the variable that names its Python.
 foreach name, parts : {

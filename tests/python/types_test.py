@@ -222,8 +222,13 @@ def test_a_fill_that_cannot_write_its_value_is_refused(fill, dtype, value):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "value"), [("uint8", np.float32(1.5)), ("float32", np.array([1, 2], "i2"))]
+    ("dtype", "value"),
+    [
+        ("uint8", np.float32(1.5)),
+        ("float32", np.array([1, 2], "i2")),
+        ("bfloat16", np.array([0x3F80], "u2")),
+    ],
 )
 def test_a_pattern_of_another_type_is_repeated_and_warns(fill, dtype, value):
     with pytest.warns(se.ReinterpretWarning, match=f"for {dtype}"):
-        assert fill(dtype, value) == value.tobytes() * 4
+        assert fill(dtype, value) == value.tobytes() * (16 // value.nbytes)

@@ -1,27 +1,35 @@
 /* Calls into the runtime and out of it. cffi converts their arguments. */
 #include "core.h"
 
-/* An exception such as KeyboardInterrupt, which a hook could not pass on. */
-typedef struct Interruption {
-  PyObject *type, *value, *traceback;
-} Interruption;
-
-/* That of the entry which this thread is in, if any. */
+/* That of the call which this thread is in, if any. */
 static __thread Interruption* interruption;
 
-PyObject* TakeStatus(SE_Status* status) {
-  if (status == NULL) return None();
+void BeginCall(Interruption* own) {
+  *own = (Interruption){.outer = interruption};
+  interruption = own;
+}
+
+PyObject* EndCall(SE_Status* status) {
   const SE_ExecutorApiFn* api = core.api;
-  PyObject* failure = Py_BuildValue(
-      "iylk", api->Status_Code(status), api->Status_Message(status),
-      api->Status_NativeCode(status), api->Status_Flags(status));
+  const Interruption* own = interruption;
+  interruption = own->outer;
+  PyObject* outcome = NULL;
+  if (own->type != NULL) {
+    PyErr_Restore(own->type, own->value, own->traceback);
+  } else if (status != NULL) {
+    outcome = Py_BuildValue(
+        "iylk", api->Status_Code(status), api->Status_Message(status),
+        api->Status_NativeCode(status), api->Status_Flags(status));
+  } else if (!PyErr_Occurred()) {
+    return None();
+  }
   api->Status_Release(status);
-  return failure;
+  return outcome;
 }
 
 /* A loan's destructor may run before the entry returns, and runs even if the
  * entry refuses. A count is taken only on success. */
-typedef enum { kBeforeCall, kNotCalled, kSucceeded } Stage;
+typedef enum { kBeforeCall, kRaised, kSucceeded } Stage;
 
 static void HandOver(PyObject* gifts, Stage stage) {
   for (Py_ssize_t i = 0; gifts != NULL && i < PyTuple_Size(gifts); ++i) {
@@ -30,35 +38,30 @@ static void HandOver(PyObject* gifts, Stage stage) {
       if (stage == kSucceeded) ((Count*)gift)->is_closed = true;
     } else if (Py_TYPE(gift) == core.loan_type) {
       if (stage == kBeforeCall) Lend((Loan*)gift);
-      if (stage == kNotCalled) NoteFinished(gift);
+      if (stage == kRaised) NoteFinished(gift);
     }
   }
 }
 
 static PyObject* CallEntry(PyObject* function, PyObject* args,
                            PyObject* named) {
-  PyObject* gifts =
-      named != NULL ? PyDict_GetItemString(named, "giving") : NULL;
-  if (gifts != NULL && !PyTuple_Check(gifts)) {
+  PyObject* gifts = NULL; /* there is no other keyword */
+  if (named != NULL && PyDict_Next(named, &(Py_ssize_t){0}, NULL, &gifts) &&
+      !PyTuple_Check(gifts)) {
     return PyErr_Format(PyExc_TypeError, "giving must be a tuple");
   }
   HandOver(gifts, kBeforeCall);
-  Interruption own = {0}, *outer = interruption;
-  interruption = &own;
+  Interruption own;
+  BeginCall(&own);
   PyObject* result = PyObject_Call(function, args, NULL);
-  interruption = outer;
   if (result == NULL) {
-    HandOver(gifts, kNotCalled);
-    return NULL;
+    HandOver(gifts, kRaised);
+    return EndCall(NULL);
   }
-
   SE_Status* status = PyLong_AsVoidPtr(result);
   Py_DECREF(result);
   if (status == NULL) HandOver(gifts, kSucceeded);
-  if (own.type == NULL) return TakeStatus(status);
-  core.api->Status_Release(status);
-  PyErr_Restore(own.type, own.value, own.traceback);
-  return NULL;
+  return EndCall(status);
 }
 
 static PyObject* MakeEntry(PyObject* module, PyObject* function) {

@@ -55,25 +55,34 @@ static SE_Status* CopyAtOnce(const Copy* copy, const PyBuffer* host) {
                             &copy->from->memory);
 }
 
-static SE_Status* Perform(const Copy* copy, const PyBuffer* host) {
+/* There is a loan if there is host memory. */
+static PyObject* Perform(const Copy* copy, Loan* loan) {
+  const PyBuffer* host = loan != NULL ? &loan->bytes : NULL;
+  Interruption interruption;
+  BeginCall(&interruption);
   PyThreadState* thread = PyEval_SaveThread();
   SE_Status* status =
       copy->backlog != NULL ? Enqueue(copy, host) : CopyAtOnce(copy, host);
   PyEval_RestoreThread(thread);
 
-  if (status == NULL && copy->to != NULL && copy->backlog != NULL) {
-    PyObject* earlier = copy->to->count->writer;
-    copy->to->count->writer = Py_NewRef(copy->backlog->untold);
-    Py_XDECREF(earlier);
+  if (status != NULL) {
+    if (loan != NULL) EndLoan(loan);
+  } else if (copy->backlog != NULL) {
+    if (loan != NULL && loan->is_lent) AddToBacklog(loan, copy->backlog);
+    if (copy->to != NULL) {
+      PyObject* earlier = copy->to->count->writer;
+      copy->to->count->writer = Py_NewRef(copy->backlog->untold);
+      Py_XDECREF(earlier);
+    }
   }
-  return status;
+  return EndCall(status);
 }
 
 static PyObject* CopyWithHost(Copy* copy, Loan* loan) {
   /* NumPy has no format for some types, but gives their bytes. */
   const int flags = kPyCContiguous | (copy->to == NULL ? kPyWritable : 0) |
                     (copy->is_checked ? 0 : kPyWithFormat);
-  if (PyObject_GetBuffer(copy->host, &loan->bytes, flags) != 0) {
+  if (!BorrowBytes(loan, copy->host, flags)) {
     if (copy->is_checked || !PyErr_ExceptionMatches(PyExc_Exception)) {
       return NULL;
     }
@@ -84,18 +93,12 @@ static PyObject* CopyWithHost(Copy* copy, Loan* loan) {
                                        copy->host, loan->bytes.format)) {
     return Py_NewRef(Py_NotImplemented);
   }
-  if (copy->backlog == NULL) return TakeStatus(Perform(copy, &loan->bytes));
+  if (copy->backlog == NULL) return Perform(copy, loan);
 
   copy->options.destructor = NoteFinished;
   copy->options.destructor_data = loan;
   Lend(loan);
-  SE_Status* status = Perform(copy, &loan->bytes);
-  if (status != NULL) {
-    EndLoan(loan);
-  } else if (loan->is_lent) {
-    AddToBacklog(loan, copy->backlog);
-  }
-  return TakeStatus(status);
+  return Perform(copy, loan);
 }
 
 static PyObject* CopyFunction(PyObject* module, PyObject* const* args,
@@ -120,7 +123,7 @@ static PyObject* CopyFunction(PyObject* module, PyObject* const* args,
   }
   if (copy.to != NULL && copy.from != NULL) {
     return copy.is_checked || SlicesAgree(copy.to, copy.from)
-               ? TakeStatus(Perform(&copy, NULL))
+               ? Perform(&copy, NULL)
                : Py_NewRef(Py_NotImplemented);
   }
 

@@ -19,6 +19,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "se_c_api.h"
@@ -34,8 +35,8 @@ typedef struct Count {
   PyObject ob_base;
   SE_DeviceMemoryBase output; /* a plain handle takes only the first field */
   bool is_closed;
-  bool holds_buffers;
   PyObject* hooks;
+  PyObject* held;
   PyObject* parent;
   PyObject* writer;
 } Count;
@@ -49,7 +50,15 @@ typedef struct Slice {
 } Slice;
 
 /* What Python has given to the runtime. */
-typedef enum { kHostMemory, kCode, kSequel, kHook, kOwner } LoanKind;
+typedef enum {
+  kHostMemory,
+  kCode,
+  kSequel,
+  kHook,
+  kVisitor, /* from here on, owners: only the runtime ends their loans */
+  kSource,
+  kImport,
+} LoanKind;
 
 typedef struct Loan {
   PyObject ob_base;
@@ -57,10 +66,12 @@ typedef struct Loan {
   struct Loan* next_finished;
   LoanKind kind;
   bool is_lent;    /* the runtime has a reference to it */
+  bool is_noted;   /* it is giving that back; any thread may set this */
   bool is_exposed; /* that reference does not count in this collection */
   PyObject* value;
   PyBuffer bytes;
   uint64_t ticket;
+  time_t awaited_until; /* set when a collection has closed its counts */
   sigset_t signal_mask;
 } Loan;
 
@@ -74,8 +85,9 @@ typedef struct Backlog {
 typedef struct Core {
   const SE_ExecutorApiFn* api;
   PyTypeObject *count_type, *slice_type, *view_type, *loan_type, *backlog_type;
+  PyObject* getweakrefs;
   Link code;  /* the loans of kCode and kSequel */
-  Link hooks; /* those of kHook and kOwner */
+  Link hooks; /* those of kHook and of owners */
   uint64_t last_ticket;
   bool has_exited;
 } Core;
@@ -102,6 +114,8 @@ Loan* NewLoan(LoanKind kind);
 /* Gives the runtime its reference, which NoteFinished returns. */
 void Lend(Loan* loan);
 void AddToBacklog(Loan* loan, Backlog* backlog);
+/* False after an exception. */
+bool BorrowBytes(Loan* loan, PyObject* exporter, int flags);
 /* Lets go of the value and the bytes. */
 void EndLoan(Loan* loan);
 
@@ -113,8 +127,15 @@ void NoteFinished(void* loan);
 
 /* calls.c */
 extern PyMethodDef call_functions[];
-/* Releases a status, and gives None or its Failure. */
-PyObject* TakeStatus(SE_Status* status);
+/* An exception such as KeyboardInterrupt, which a hook could not pass on. */
+typedef struct Interruption {
+  PyObject *type, *value, *traceback;
+  struct Interruption* outer;
+} Interruption;
+/* These two stand around a call into the runtime. The second releases its
+ * status, and gives None or the Failure, or raises the interruption. */
+void BeginCall(Interruption* interruption);
+PyObject* EndCall(SE_Status* status);
 
 extern PyMethodDef copy_functions[], cycle_functions[], tensor_functions[];
 

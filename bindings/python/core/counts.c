@@ -29,6 +29,7 @@ void CloseCount(Count* count) {
     PyEval_RestoreThread(thread);
     PyErr_Restore(type, value, traceback);
   }
+  Py_CLEAR(count->held);
   Py_CLEAR(count->parent);
   Py_CLEAR(count->writer);
 }
@@ -38,6 +39,7 @@ static void DeallocateCount(Count* count) {
   PyObject_GC_UnTrack(count);
   CloseCount(count);
   Py_XDECREF(count->hooks);
+  Py_XDECREF(count->held);
   Py_XDECREF(count->parent);
   Py_XDECREF(count->writer);
   FreeObject(count);
@@ -45,6 +47,7 @@ static void DeallocateCount(Count* count) {
 
 static int TraverseCount(Count* count, visitproc visit, void* arg) {
   Py_VISIT(count->hooks);
+  Py_VISIT(count->held);
   Py_VISIT(count->parent);
   Py_VISIT(count->writer);
   return 0;
@@ -56,8 +59,10 @@ static PyObject* CountAsInt(Count* count) {
 
 static PyObject* Close(PyObject* self, PyObject* unused) {
   (void)unused;
+  Interruption interruption;
+  BeginCall(&interruption);
   CloseCount((Count*)self);
-  return None();
+  return EndCall(NULL);
 }
 
 static PyObject* Retain(PyObject* self, PyObject* unused) {
@@ -66,12 +71,9 @@ static PyObject* Retain(PyObject* self, PyObject* unused) {
   if (other == NULL) return NULL;
   const Count* count = (Count*)self;
   other->output = count->output;
-  other->is_closed = count->is_closed || count->output.opaque == NULL;
-  if (!other->is_closed) {
-    SE_Status* status = core.api->Handle_Retain(count->output.opaque);
-    other->is_closed = status != NULL;
-    core.api->Status_Release(status);
-  }
+  SE_Status* status = core.api->Handle_Retain(count->output.opaque);
+  other->is_closed = status != NULL;
+  core.api->Status_Release(status);
   return (PyObject*)other;
 }
 
@@ -89,8 +91,8 @@ static PyMemberDef count_members[] = {
     {"offset", T_ULONG, offsetof(Count, output.offset), READONLY, NULL},
     {"size", T_ULONG, offsetof(Count, output.size), READONLY, NULL},
     {"is_closed", T_BOOL, offsetof(Count, is_closed), READONLY, NULL},
-    {"holds_buffers", T_BOOL, offsetof(Count, holds_buffers), 0, NULL},
-    {"hooks", T_OBJECT, offsetof(Count, hooks), 0, NULL},
+    {"hooks", T_OBJECT, offsetof(Count, hooks), READONLY, NULL},
+    {"held", T_OBJECT, offsetof(Count, held), 0, NULL},
     {"parent", T_OBJECT, offsetof(Count, parent), 0, NULL},
     {"writer", T_OBJECT, offsetof(Count, writer), 0, NULL},
     {0},

@@ -6,200 +6,108 @@
  * buffer died in any cycle, it would finalize hooks that are still to be called
  * and owners whose memory the device still uses.
  *
- * So before a full collection, this walks over what the loans lead to and
- * counts references as the collector does, but finalizes nothing. A loan whose
- * counts can be reached only through loans is abandoned:
+ * So before a full collection, this finds the loans that are garbage:
  *   - A hook is exposed to the collector, which then has the last word.
- *   - If an owner leads back to its own loan, the counts are closed. The
- *     runtime then ends the loan as usual, when it is done with the memory. */
-#include "core.h"
+ *   - In a knot, the counts that keep an owner lent are closed. The runtime
+ *     then ends the loan as usual, when it is done with the memory.
+ * What a knot merely leads to stays open for as long as the knot lives. */
+#include "graph.h"
 
-enum { kUnreached = 0, kAlive = 1 };
+/* How long a refused allocation may wait for an owner to end, at most. */
+static const time_t kDyingSeconds = 2;
 
-typedef struct Node {
-  PyObject* object;
-  Py_ssize_t outside_references;
-  PyObject* last_referrer;
-  size_t label; /* kUnreached, kAlive, or which owner's walk reached it */
-} Node;
+static __thread bool is_collecting;
+static unsigned long cut_count;
 
-typedef struct Graph {
-  Node* nodes; /* a hash table, half full at most */
-  size_t capacity;
-  size_t node_count;
-  PyObject** queue; /* with room for every node */
-  size_t queued;
-  PyObject* referrer;
-  bool referrer_borrows;
-  size_t label;
-} Graph;
-
-/* The object's node, or the empty one that it would get. */
-static Node* FindNode(const Graph* graph, const void* object) {
-  size_t place = (uintptr_t)object * 0x9E3779B97F4A7C15U >> 32;
-  for (;; ++place) {
-    Node* node = &graph->nodes[place & (graph->capacity - 1)];
-    if (node->object == object || node->object == NULL) return node;
-  }
+static Count* AsCount(PyObject* object) {
+  return Py_TYPE(object) == core.count_type ? (Count*)object : NULL;
 }
 
-static bool Grow(Graph* graph) {
-  const size_t capacity = graph->capacity != 0 ? 2 * graph->capacity : 1024;
-  PyObject** queue = realloc(graph->queue, capacity / 2 * sizeof(*queue));
-  if (queue == NULL) return false;
-  graph->queue = queue;
-  const Graph old = *graph;
-  Node* nodes = calloc(capacity, sizeof(*nodes));
-  if (nodes == NULL) return false;
-  graph->nodes = nodes;
-  graph->capacity = capacity;
-  for (size_t i = 0; i < old.capacity; ++i) {
-    const Node* node = &old.nodes[i];
-    if (node->object != NULL) *FindNode(graph, node->object) = *node;
-  }
-  free(old.nodes);
-  return true;
+/* One of the count's hooks, if that keeps the knot alive. */
+static Loan* OwnerAt(const Graph* graph, const Count* count, Py_ssize_t index) {
+  Loan* loan = (Loan*)PyTuple_GetItem(count->hooks, index);
+  const bool is_owner = loan->kind > kHook && loan->is_lent;
+  return is_owner && IsInQueuedKnot(graph, loan) ? loan : NULL;
 }
 
-/* Queues the object if it is new. NULL without memory. */
-static Node* AddNode(Graph* graph, PyObject* object) {
-  if (graph->node_count == graph->capacity / 2 && !Grow(graph)) return NULL;
-  Node* node = FindNode(graph, object);
-  if (node->object == NULL) {
-    *node = (Node){.object = object, .outside_references = Py_REFCNT(object)};
-    ++graph->node_count;
-    graph->queue[graph->queued++] = object;
-  }
-  return node;
-}
-
-/* Visits what the objects in the queue refer to, from a place to its end. */
-static bool Walk(Graph* graph, size_t place, visitproc visit) {
-  for (; place < graph->queued; ++place) {
-    PyObject* object = graph->referrer = graph->queue[place];
-    PyTypeObject* type = Py_TYPE(object);
-    /* Since 3.14, a generator or coroutine also shows uncounted references. */
-    graph->referrer_borrows = PyType_GetSlot(type, Py_am_send) != NULL ||
-                              PyType_GetSlot(type, Py_am_anext) != NULL;
-    traverseproc traverse = (traverseproc)PyType_GetSlot(type, Py_tp_traverse);
-    if (traverse(object, visit, graph) != 0) return false;
-  }
-  return true;
-}
-
-static int CountReference(PyObject* object, void* argument) {
-  Graph* graph = argument;
-  if (!PyObject_GC_IsTracked(object)) return 0;
-  Node* node = AddNode(graph, object);
-  if (node == NULL) return -1;
-  if (!graph->referrer_borrows || node->last_referrer != graph->referrer) {
-    --node->outside_references;
-  }
-  node->last_referrer = graph->referrer;
-  return 0;
-}
-
-static int Label(PyObject* object, void* argument) {
-  Graph* graph = argument;
-  Node* node = FindNode(graph, object);
-  if (node->object != NULL && node->label == kUnreached) {
-    node->label = graph->label;
-    graph->queue[graph->queued++] = object;
-  }
-  return 0;
-}
-
-/* With no count left, the runtime is about to end the loan anyway. */
-static bool HasCounts(Loan* loan) {
-  return loan->is_lent && loan->value != NULL && Py_REFCNT(loan) > 1;
-}
-
-/* Modules are alive, and their globals would lead to everything. */
-static bool FenceOffModules(Graph* graph) {
-  PyObject *modules = PyImport_GetModuleDict(), *name = NULL, *module = NULL;
-  for (Py_ssize_t at = 0; PyDict_Next(modules, &at, &name, &module);) {
-    if (!PyModule_Check(module)) continue;
-    Node* node = AddNode(graph, PyModule_GetDict(module));
-    if (node == NULL) return false;
-    node->label = kAlive;
-  }
-  graph->queued = 0;
-  return true;
-}
-
-static bool LabelWhatIsAlive(Graph* graph) {
-  if (!Grow(graph) || !FenceOffModules(graph)) return false;
-  for (Link* link = core.hooks.next; link != &core.hooks; link = link->next) {
-    if (!HasCounts(LoanAt(link))) continue;
-    Node* node = AddNode(graph, (PyObject*)LoanAt(link));
-    if (node == NULL) return false;
-    --node->outside_references; /* the runtime's */
-  }
-  if (!Walk(graph, 0, CountReference)) return false;
-
-  graph->queued = 0;
-  graph->label = kAlive;
-  for (size_t i = 0; i < graph->capacity; ++i) {
-    const Node* node = &graph->nodes[i];
-    if (node->outside_references != 0) Label(node->object, graph);
-  }
-  return Walk(graph, 0, Label);
-}
-
-static bool IsAbandoned(const Graph* graph, Loan* loan, LoanKind kind) {
-  return loan->kind == kind && HasCounts(loan) &&
-         FindNode(graph, loan)->label != kAlive;
-}
-
-static bool KeepsAnOwner(const Graph* graph, const Count* count) {
+/* An owner's memory may lie in a buffer of an allocator that it was made from,
+ * or that has a lower kind of loan. So only the counts of the highest rank are
+ * closed, and the others wait for a collection after those loans have ended. */
+static uint64_t Rank(const Graph* graph, const Count* count) {
+  uint64_t rank = 0;
   for (Py_ssize_t i = 0; i < PyTuple_Size(count->hooks); ++i) {
-    Loan* loan = (Loan*)PyTuple_GetItem(count->hooks, i);
-    if (IsAbandoned(graph, loan, kOwner)) return true;
+    const Loan* loan = OwnerAt(graph, count, i);
+    if (loan != NULL) rank += (uint64_t)1 << (8 * loan->kind);
   }
-  return count->holds_buffers;
+  return rank;
 }
 
-/* Adds the counts that keep an owner lent, if they are its own. */
-static void FindOwnCounts(Graph* graph, Loan* loan, PyObject* counts) {
-  const size_t first = graph->queued;
-  ++graph->label;
-  Label(loan->value, graph);
-  Walk(graph, first, Label);
-  if (FindNode(graph, loan)->label != graph->label) return;
-  for (size_t i = first; i < graph->queued; ++i) {
-    PyObject* object = graph->queue[i];
-    if (Py_TYPE(object) == core.count_type &&
-        KeepsAnOwner(graph, (Count*)object)) {
-      PyList_Append(counts, object);
-    }
+static bool IsDue(const Graph* graph, const Count* count, uint64_t highest) {
+  return count->held != NULL || Rank(graph, count) == highest;
+}
+
+static void AwaitOwners(const Graph* graph, const Count* count, time_t until) {
+  for (Py_ssize_t i = 0; i < PyTuple_Size(count->hooks); ++i) {
+    Loan* loan = OwnerAt(graph, count, i);
+    if (loan != NULL) loan->awaited_until = until;
   }
+}
+
+/* Adds the counts that are to be closed, and puts the knot out of reach. */
+static bool CutKnot(const Graph* graph, PyObject* doomed) {
+  uint64_t highest = 0;
+  for (size_t i = 0; i < graph->queued; ++i) {
+    const Count* count = AsCount(graph->queue[i]);
+    const uint64_t rank = count != NULL ? Rank(graph, count) : 0;
+    if (rank > highest) highest = rank;
+  }
+  if (highest == 0) return true; /* it is the collector's */
+
+  const Py_ssize_t earlier = PyList_Size(doomed);
+  for (size_t i = 0; i < graph->queued; ++i) {
+    Count* count = AsCount(graph->queue[i]);
+    if (count == NULL || count->is_closed) continue;
+    if (!IsDue(graph, count, highest)) continue;
+    if (PyList_Append(doomed, (PyObject*)count) != 0) return false;
+    AwaitOwners(graph, count, time(NULL) + kDyingSeconds);
+  }
+  if (PyList_Size(doomed) == earlier) return true;
+
+  ++cut_count;
+  for (size_t i = 0; i < graph->queued; ++i) {
+    const Count* count = AsCount(graph->queue[i]);
+    if (count != NULL && !count->is_closed && !IsDue(graph, count, highest)) {
+      AwaitOwners(graph, count, 0); /* these will not end yet */
+    }
+    if (!ClearWeakReferences(graph, graph->queue[i], doomed)) return false;
+  }
+  return true;
 }
 
 static PyObject* BreakCycles(void) {
-  PyObject* counts = PyList_New(0);
-  if (counts == NULL) return NULL;
-  /* No Python code runs while the graph is in use. */
+  PyObject* doomed = PyList_New(0);
+  if (doomed == NULL) return NULL;
   Graph graph = {0};
-  if (LabelWhatIsAlive(&graph)) {
-    for (Link* link = core.hooks.next; link != &core.hooks; link = link->next) {
-      Loan* loan = LoanAt(link);
-      loan->is_exposed = IsAbandoned(&graph, loan, kHook);
-      if (IsAbandoned(&graph, loan, kOwner)) {
-        FindOwnCounts(&graph, loan, counts);
+  bool is_sound = BuildGraph(&graph);
+  for (Link* link = core.hooks.next; is_sound && link != &core.hooks;
+       link = link->next) {
+    Loan* loan = LoanAt(link);
+    loan->is_exposed =
+        loan->kind == kHook && loan->is_lent && IsGarbage(&graph, loan);
+    if (QueueKnot(&graph, loan)) is_sound = CutKnot(&graph, doomed);
+  }
+  FreeGraph(&graph);
+
+  /* Buffers that outlasted their parent would be reported as leaks. */
+  for (int parents_too = 0; is_sound && parents_too <= 1; ++parents_too) {
+    for (Py_ssize_t i = 0; i < PyList_Size(doomed); ++i) {
+      Count* count = AsCount(PyList_GetItem(doomed, i));
+      if (count != NULL && (parents_too || count->parent != NULL)) {
+        CloseCount(count);
       }
     }
   }
-  free(graph.nodes);
-  free(graph.queue);
-
-  /* Buffers that outlasted their parent would be reported as leaks. */
-  for (int parents_too = 0; parents_too <= 1; ++parents_too) {
-    for (Py_ssize_t i = 0; i < PyList_Size(counts); ++i) {
-      Count* count = (Count*)PyList_GetItem(counts, i);
-      if (parents_too || count->parent != NULL) CloseCount(count);
-    }
-  }
-  Py_DECREF(counts);
+  Py_DECREF(doomed);
   return PyErr_Occurred() ? NULL : None();
 }
 
@@ -208,19 +116,44 @@ static PyObject* OnCollection(PyObject* module, PyObject* args) {
   const char* phase = NULL;
   PyObject* info = NULL;
   if (!PyArg_ParseTuple(args, "sO!", &phase, &PyDict_Type, &info)) return NULL;
+  is_collecting = strcmp(phase, "start") == 0;
   PyObject* generation = PyDict_GetItemString(info, "generation");
+  /* An interpreter that is being taken apart may have no modules left. */
   if (generation == NULL || PyLong_AsLong(generation) != 2 ||
-      core.hooks.next == &core.hooks) {
+      core.hooks.next == &core.hooks || !Py_IsInitialized()) {
     return None();
   }
-  if (strcmp(phase, "start") == 0) return BreakCycles();
+  if (is_collecting) return BreakCycles();
   for (Link* link = core.hooks.next; link != &core.hooks; link = link->next) {
     LoanAt(link)->is_exposed = false;
   }
   return None();
 }
 
+static PyObject* IsCollecting(PyObject* module, PyObject* unused) {
+  (void)module, (void)unused;
+  return PyBool_FromLong(is_collecting);
+}
+
+static PyObject* CountCuts(PyObject* module, PyObject* unused) {
+  (void)module, (void)unused;
+  return PyLong_FromUnsignedLong(cut_count);
+}
+
+static PyObject* HasDyingOwners(PyObject* module, PyObject* unused) {
+  (void)module, (void)unused;
+  const time_t now = time(NULL);
+  Link* link = core.hooks.next;
+  while (link != &core.hooks && LoanAt(link)->awaited_until <= now) {
+    link = link->next;
+  }
+  return PyBool_FromLong(link != &core.hooks);
+}
+
 PyMethodDef cycle_functions[] = {
     {"on_collection", OnCollection, METH_VARARGS, NULL},
+    {"is_collecting", IsCollecting, METH_NOARGS, NULL},
+    {"count_cuts", CountCuts, METH_NOARGS, NULL},
+    {"has_dying_owners", HasDyingOwners, METH_NOARGS, NULL},
     {0},
 };

@@ -35,6 +35,9 @@ void ResetDropper(void) {
 }
 
 void NoteFinished(void* loan) {
+  /* cffi can run out of memory for the status of a call that was refused. */
+  if (__atomic_exchange_n(&((Loan*)loan)->is_noted, true, __ATOMIC_RELAXED))
+    return;
   Loan* top = __atomic_load_n(&dropper.noted, __ATOMIC_RELAXED);
   do {
     ((Loan*)loan)->next_finished = top;

@@ -30,6 +30,17 @@ void Lend(Loan* loan) {
   Py_INCREF((PyObject*)loan);
 }
 
+bool BorrowBytes(Loan* loan, PyObject* exporter, int flags) {
+  /* The caller's memoryview could not be released while it exports. */
+  PyObject* own = PyMemoryView_Check(exporter)
+                      ? PyMemoryView_FromObject(exporter)
+                      : Py_NewRef(exporter);
+  if (own == NULL) return false;
+  const int error = PyObject_GetBuffer(own, &loan->bytes, flags);
+  Py_DECREF(own);
+  return error == 0;
+}
+
 void EndLoan(Loan* loan) {
   /* Letting go may run any code, which may even free the loan. */
   PyObject* value = loan->value;
@@ -49,8 +60,7 @@ static PyObject* MakeLoan(PyTypeObject* type, PyObject* args, PyObject* named) {
   if (loan == NULL) return NULL;
   loan->value = Py_NewRef(value);
   if (kind != kSequel) pthread_sigmask(SIG_BLOCK, NULL, &loan->signal_mask);
-  Append(kind == kHook || kind == kOwner ? &core.hooks : &core.code,
-         &loan->link);
+  Append(kind >= kHook ? &core.hooks : &core.code, &loan->link);
   return (PyObject*)loan;
 }
 
@@ -90,7 +100,7 @@ static PyObject* HoldBytes(PyObject* self, PyObject* writable) {
     return PyErr_Format(PyExc_ValueError, "the loan has ended, or has bytes");
   }
   const int flags = kPyCContiguous | (writable == Py_True ? kPyWritable : 0);
-  if (PyObject_GetBuffer(loan->value, &loan->bytes, flags) != 0) return NULL;
+  if (!BorrowBytes(loan, loan->value, flags)) return NULL;
   return Py_BuildValue("kn", loan->bytes.data, loan->bytes.size);
 }
 

@@ -29,7 +29,12 @@ static bool AddType(PyObject* module, PyType_Spec* spec, PyTypeObject** type) {
 }
 
 static bool Fill(PyObject* module) {
-  return AddType(module, &count_spec, &core.count_type) &&
+  PyObject* weakref = PyImport_ImportModule("weakref");
+  if (weakref == NULL) return false;
+  core.getweakrefs = PyObject_GetAttrString(weakref, "getweakrefs");
+  Py_DECREF(weakref);
+  return core.getweakrefs != NULL &&
+         AddType(module, &count_spec, &core.count_type) &&
          AddType(module, &slice_spec, &core.slice_type) &&
          AddType(module, &view_spec, &core.view_type) &&
          AddType(module, &loan_spec, &core.loan_type) &&
@@ -43,7 +48,9 @@ static bool Fill(PyObject* module) {
          PyModule_AddIntConstant(module, "CODE", kCode) == 0 &&
          PyModule_AddIntConstant(module, "SEQUEL", kSequel) == 0 &&
          PyModule_AddIntConstant(module, "HOOK", kHook) == 0 &&
-         PyModule_AddIntConstant(module, "OWNER", kOwner) == 0 &&
+         PyModule_AddIntConstant(module, "VISITOR", kVisitor) == 0 &&
+         PyModule_AddIntConstant(module, "SOURCE", kSource) == 0 &&
+         PyModule_AddIntConstant(module, "IMPORT", kImport) == 0 &&
          PyModule_AddIntConstant(module, "DESTRUCTOR", (long)NoteFinished) == 0;
 }
 

@@ -45,6 +45,8 @@ static PyObject* ExportTensor(PyObject* module, PyObject* args) {
       PyCapsule_New(slice, CapsuleName(true, true), DestroyCapsule);
   if (capsule == NULL) return NULL;
   void* tensor = NULL;
+  Interruption interruption;
+  BeginCall(&interruption);
   PyThreadState* thread = PyEval_SaveThread();
   SE_Status* status =
       core.api->Memory_ExportDLPack(&slice->memory, info, &tensor);
@@ -54,7 +56,7 @@ static PyObject* ExportTensor(PyObject* module, PyObject* args) {
     PyCapsule_SetPointer(capsule, tensor);
     PyCapsule_SetName(capsule, CapsuleName(is_versioned, false));
   }
-  return Py_BuildValue("NN", TakeStatus(status), capsule);
+  return Py_BuildValue("NN", EndCall(status), capsule);
 }
 
 static PyObject* ImportTensor(PyObject* module, PyObject* args) {
@@ -76,12 +78,14 @@ static PyObject* ImportTensor(PyObject* module, PyObject* args) {
   PyCapsule_SetName(capsule, CapsuleName(is_versioned, true));
   const uint32_t flags =
       SE_TENSOR_READ_ONLY | (is_versioned ? 0 : SE_TENSOR_UNVERSIONED);
+  Interruption interruption;
+  BeginCall(&interruption);
   PyThreadState* thread = PyEval_SaveThread();
   SE_Status* status =
       core.api->Memory_ImportDLPack((SE_Executor*)executor->output.opaque,
                                     tensor, flags, &count->output, info);
   PyEval_RestoreThread(thread);
-  return TakeStatus(status);
+  return EndCall(status);
 }
 
 PyMethodDef tensor_functions[] = {

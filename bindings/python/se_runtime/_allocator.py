@@ -82,10 +82,15 @@ def allocator_request(
         on_allocate=NULL if options.on_allocate is None else _callbacks.run_on_allocate,
         on_free=NULL if options.on_free is None else _callbacks.run_on_free,
     )
-    sees_the_end = source is not None or options.on_free is not None
-    if not sees_the_end and options.on_allocate is None:
+    if source is not None:
+        loan = Loan(_core.SOURCE, options)
+    elif options.on_free is not None:
+        loan = Loan(_core.VISITOR, options)
+    elif options.on_allocate is not None:
+        loan = Loan(_core.HOOK, options)
+    else:
         return struct, ()
-    struct.user_data = loan = Loan(_core.OWNER if sees_the_end else _core.HOOK, options)
+    struct.user_data = loan
     struct.destructor = END_LOAN
     return struct, (loan,)
 

@@ -59,7 +59,9 @@ class CommandBuffer(Handle):
 
     def __init__(self, handle: Count, home: Home) -> None:
         super().__init__(handle)
-        handle.holds_buffers = True
+        # Empty counts with the hooks of its buffers and kernels, by those hooks.
+        self._stand_ins: dict[object, Count] = {}
+        handle.held = self._stand_ins
         # The loans of its host functions. Submissions keep them, and the runtime does not.
         handle.parent = set()
         self._home = home
@@ -127,7 +129,7 @@ class CommandBuffer(Handle):
         raw = launch_arguments(kernel, arguments, groups, group_size)
         uses = tuple(uses)
         options = _command_options(label, uses, after, independent)
-        return self._record(api.CommandBuffer_Launch, raw, options, arguments + uses)
+        return self._record(api.CommandBuffer_Launch, raw, options, (kernel, *arguments, *uses))
 
     def call(
         self,
@@ -191,11 +193,15 @@ class CommandBuffer(Handle):
     ) -> int:
         number = output("uint32_t", entry, self._handle, *arguments, options)
         for each in named:
-            slot = each.buffer if isinstance(each, Use) else each
-            if isinstance(slot, Slot):
-                use = self._slots[int(slot._count)]
+            thing = each.buffer if isinstance(each, Use) else each
+            if isinstance(thing, Slot):
+                use = self._slots[int(thing._count)]
                 use.is_written |= isinstance(each, Use) and each.access == c.SE_ACCESS_WRITE
-                use.types.update(filter(None, [slot._type]))
+                use.types.update(filter(None, [thing._type]))
+            elif isinstance(thing, (Buffer, Kernel)):
+                hooks = (thing._count if isinstance(thing, Buffer) else thing._handle).hooks
+                if hooks:
+                    self._stand_ins[hooks] = Count(hooks)
         return number
 
     def _bind(

@@ -30,8 +30,8 @@ class Count:
     is_closed: bool
     hooks: tuple[Loan, ...]
     """Those that the runtime keeps for the handle's sake."""
-    holds_buffers: bool
-    """Whether it may also keep the hooks of any buffer."""
+    held: Any
+    """If the handle keeps other objects in the runtime, what leads to counts with their hooks."""
     parent: Any
     """Is kept until the count has been released."""
     writer: object
@@ -41,7 +41,7 @@ class Count:
     def __int__(self) -> int: ...
     def close(self) -> None: ...
     def retain(self) -> Count:
-        """A further count, which no other thread can close. It is closed if this one is."""
+        """A further count, which no other thread can close. It is closed if the handle is gone."""
 
 class Slice:
     """What the core knows of a buffer. `element` is empty for plain bytes."""
@@ -71,14 +71,18 @@ SEQUEL: int
 """A function to call once the runtime has ended the loan. Sequels run in that order."""
 HOOK: int
 """Code for the life of a handle. It is collected with the counts that it leads to."""
-OWNER: int
-"""What keeps memory or a native object valid. Only the runtime ends the loan."""
+VISITOR: int
+"""An allocator's options with an `on_free`. Only the runtime ends this, and the next two."""
+SOURCE: int
+"""An allocator's options with a source."""
+IMPORT: int
+"""What keeps foreign memory or a native object valid."""
 DESTRUCTOR: int
 """The address of the SE_DestructorFn that ends a loan."""
 
 @final
 class Loan:
-    """A value of one of the four kinds above. Entries take it for a `user_data`."""
+    """A value of one of the kinds above. Entries take it for a `user_data`."""
 
     value: Any
     """None once the loan has ended."""
@@ -137,6 +141,15 @@ def drop_finished() -> None:
     """Ends the loans whose destructors have run."""
 
 def on_collection(phase: str, info: dict[str, int], /) -> None: ...
+def is_collecting() -> bool:
+    """Whether this thread is in the midst of a collection."""
+
+def count_cuts() -> int:
+    """How often a collection has closed the counts that kept an owner alive."""
+
+def has_dying_owners() -> bool:
+    """Whether a collection has just closed all the counts of a loan that has yet to end."""
+
 def quiesce() -> None: ...
 def immortal(value: _T, /) -> _T:
     """Lets a value outlive the interpreter, as the runtime's threads do."""

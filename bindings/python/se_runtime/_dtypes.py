@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import struct
 import sys
 import warnings
@@ -89,12 +90,21 @@ def fill_pattern(value: float | HostMemory, dtype: DType | None) -> bytes:
     """The bytes that a fill repeats in an array, or in plain bytes for None."""
     if isinstance(value, (int, float)):
         return _number_pattern(value, dtype or BYTE)
-    if dtype and dtype != BYTE and (number := single_number(value, "the pattern")) is not None:
-        return _number_pattern(number, dtype)
+    if dtype and dtype != BYTE:
+        number = single_number(value, "the pattern")
+        if number is not None and not _is_bits_of(value, dtype):
+            return _number_pattern(number, dtype)
     pattern = host_bytes(value, "the pattern")
     if dtype is not None and len(pattern) <= 4:  # the runtime refuses more
         warn_of_mismatch("the fill", host_type(value), dtype.name)
     return pattern
+
+
+def _is_bits_of(value: HostMemory, dtype: DType) -> bool:
+    """NumPy lacks types such as bfloat16, so their elements are written as unsigned arrays."""
+    if isinstance(value, numbers.Number) or _TYPES.get(dtype.name, (dtype, ""))[1]:
+        return False
+    return dtype.size <= 4 and host_type(value) == f"uint{8 * dtype.size}"
 
 
 def _number_pattern(value: Any, dtype: DType) -> bytes:

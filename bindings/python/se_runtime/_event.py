@@ -44,11 +44,13 @@ class Event(Work):
         # Where two threads record at once, neither knows which record stands.
         self._recording.append(mark)
         try:
-            self._recorded = recorded = list[Mark]()
+            earlier = self._recorded
+            self._recorded = recorded = []
             is_alone = len(self._recording) == 1
-            check(api.Stream_RecordEvent(stream, self._handle))
+            failure = api.Stream_RecordEvent(stream, self._handle)
             if is_alone:
-                recorded.append(mark)
+                recorded += earlier if failure else [mark]
+            check(failure)
         finally:
             self._recording.remove(mark)
 

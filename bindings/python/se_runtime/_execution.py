@@ -48,6 +48,7 @@ class _Registration(NamedTuple):
 
     marks: Sequence[Mark] = ()
     results: Sequence[Buffer] = ()
+    streams: Sequence[Count] = ()  # closed, but with their hooks
 
 
 class Execution(Work):
@@ -57,9 +58,8 @@ class Execution(Work):
 
     def __init__(self, handle: Count, id: int, registration: _Registration) -> None:
         super().__init__(handle)
-        handle.holds_buffers = True
         self.id = id
-        self._registration = registration
+        handle.held = self._registration = registration
 
     def block_until_done(self, timeout: float | None = None) -> None:
         """Waits for all the streams, even after one has failed, and raises the first failure."""
@@ -102,8 +102,8 @@ class Tracker(Handle):
 
     def __init__(self) -> None:
         super().__init__(acquire(api.Tracker_Create))
-        self._handle.holds_buffers = True
         self._registered: dict[int, _Registration] = {}
+        self._handle.held = self._registered
 
     def register(
         self, *streams: Stream, results: Iterable[Buffer] = (), label: str | None = None
@@ -115,7 +115,8 @@ class Tracker(Handle):
         # The runtime takes counts of their own, which no other thread can close meanwhile.
         handles = tuple(expect(stream, Stream, "a stream")._handle.retain() for stream in streams)
         buffers = [expect(result, Buffer, "a result") for result in results]
-        registration = _Registration([stream._backlog.mark() for stream in streams], buffers)
+        marks = [stream._backlog.mark() for stream in streams]
+        registration = _Registration(marks, buffers, [stream._handle for stream in streams])
         options = new_struct(
             "SE_ExecutionOptions",
             label=c_string(label, "label"),

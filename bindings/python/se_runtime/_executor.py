@@ -216,7 +216,7 @@ class Executor(Handle):
         elif isinstance(data, str):
             data = data.encode(errors="surrogateescape")
         with dense_view(data, "the module"):
-            loan = Loan(_core.OWNER, data)
+            loan = Loan(_core.IMPORT, data)
             start, size = loan.hold_bytes(False)
         try:
             arguments = c_string(format, "format"), ffi.cast("void*", start), size
@@ -264,7 +264,7 @@ class Executor(Handle):
     def pin(self, memory: HostMemory, *, label: str | None = None) -> Buffer:
         """Makes a pinned buffer of writable, C-contiguous host memory, and keeps that alive."""
         with dense_view(memory, "the memory", writable=True):
-            loan = Loan(_core.OWNER, memory)
+            loan = Loan(_core.IMPORT, memory)
             start, size = loan.hold_bytes(True)
         described = new_struct("SE_NativeMemory", handle=start, size=size, kind=MemoryKind.PINNED)
         return Buffer(self._home, self._import(api.Memory_Import, described, label, loan))
@@ -296,7 +296,7 @@ class Executor(Handle):
             size=unsigned(size, "size"),
             kind=choice(kind, MemoryKind, "kind"),
         )
-        loan = Loan(_core.OWNER, owner)
+        loan = Loan(_core.IMPORT, owner)
         return Buffer(self._home, self._import(api.Memory_Import, described, label, loan))
 
     def import_stream(
@@ -306,12 +306,12 @@ class Executor(Handle):
         if hasattr(native, "__cuda_stream__"):
             owner = native, owner
             native = native.__cuda_stream__()[1] or _dlpack.LEGACY_CUDA_STREAM
-        loan = Loan(_core.OWNER, owner)
+        loan = Loan(_core.IMPORT, owner)
         return Stream(self._import(api.Stream_Import, unsigned(native, "native"), name, loan), self)
 
     def import_event(self, native: int, *, owner: object = None, label: str | None = None) -> Event:
         """Makes an event of what a native one stands for now."""
-        loan = Loan(_core.OWNER, owner)
+        loan = Loan(_core.IMPORT, owner)
         return Event(self._import(api.Event_Import, unsigned(native, "native"), label, loan))
 
     def native_context(self) -> int:

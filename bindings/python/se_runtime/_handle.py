@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 
 def expect_open(count: Count) -> None:
-    if count.retain().is_closed:
+    if count.is_closed or count.retain().is_closed:
         raise InvalidArgumentError("the object is closed, or belongs to the parent process")
 
 

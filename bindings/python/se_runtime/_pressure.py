@@ -22,7 +22,7 @@ from ._native import CData, api, check, new_struct, place
 _MOST_COLLECTIONS = 8  # for one request
 # A refusal that took longer has waited in vain, and would do so again.
 _PROMPT_SECONDS = 0.1
-# How long a collection that is under way may keep ours from starting.
+# How long another thread's collection may keep ours from starting, and owners may take to end.
 _TRIES, _PAUSE_SECONDS = 1000, 0.001
 
 
@@ -46,8 +46,9 @@ def _relieve(
     for turn in range(_MOST_COLLECTIONS):
         if failure[0] != c.SE_RESOURCE_EXHAUSTED:
             break
-        before = _activity(allocator)
+        before, cuts = _activity(allocator), _core.count_cuts()
         found_garbage = _collect()
+        found_owners = _await_owners() or _core.count_cuts() != cuts
         if not has_waited or _activity(allocator) != before:
             if not (again := attempt()):
                 return None
@@ -55,7 +56,7 @@ def _relieve(
         # Other threads may have filled the room with new garbage. And an owner of hooks is found
         # only once no other garbage refers to it.
         is_contended = not has_waited and _activity(allocator) != before
-        if not is_contended and not (found_garbage and turn == 0):
+        if not is_contended and not found_owners and not (found_garbage and turn == 0):
             break
     return failure
 
@@ -76,7 +77,7 @@ def _activity(allocator: Count) -> tuple[int, int]:
 def _collect() -> bool:
     """Tells whether there was garbage."""
     _core.drop_finished()
-    for _ in range(_TRIES):
+    for _ in range(0 if _core.is_collecting() else _TRIES):
         # This shows that the collector has run. It does nothing if it is running already.
         bait: list[object] = []
         bait.append(bait)
@@ -85,3 +86,15 @@ def _collect() -> bool:
             return found > 1
         time.sleep(_PAUSE_SECONDS)
     return False
+
+
+def _await_owners() -> bool:
+    """Waits for the owners whose dependents a collection has closed. Tells if there were any."""
+    is_any = _core.has_dying_owners()
+    for _ in range(_TRIES):
+        if not _core.has_dying_owners():
+            break
+        time.sleep(_PAUSE_SECONDS)
+        _core.drop_finished()
+    _core.drop_finished()  # another thread may be half-way through one
+    return is_any
