@@ -129,11 +129,11 @@ class Allocator(Handle):
                 alignment=unsigned(alignment, "alignment"),
                 stream=0 if stream is None else _stream_handle(stream),
             )
-        size = unsigned(size, "size")
-        return self._allocate(api.Allocator_Allocate, self._handle, size, options)
+        arguments = self._handle, unsigned(size, "size"), options
+        return self._allocate(api.Allocator_Allocate, arguments)
 
-    def _allocate(self, entry: Any, *arguments: object) -> Buffer:
-        count = allocate(self._handle, entry, *arguments)
+    def _allocate(self, entry: Any, arguments: tuple[object, ...]) -> Buffer:
+        count = allocate(self._handle, entry, arguments)
         if self._finds_leaks:
             # If the allocator went first, buffers that are dropped along with it would be leaks.
             count.parent = self._handle

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TypeAlias
 
 from . import _core
 from ._core import next_ticket
@@ -50,7 +50,7 @@ class Backlog(_core.Backlog):
 
     def mark(self) -> Mark:
         """Stands for the work so far. Take it before the wait or record that it goes with."""
-        return Mark(self, next_ticket())
+        return self, next_ticket()
 
     def reach(self, ticket: int) -> None:
         """Notes that the work before a ticket has finished well.
@@ -92,15 +92,8 @@ class Backlog(_core.Backlog):
         return not group.is_certain and ticket < self._healthy_until
 
 
-class Mark(NamedTuple):
-    """A point in a stream's work."""
-
-    backlog: Backlog
-    ticket: int
-
-    def reached(self) -> None:
-        """To be called when the work up to here is known to have finished well."""
-        self.backlog.reach(self.ticket)
+Mark: TypeAlias = tuple[Backlog, int]
+"""A point in a stream's work: its backlog, and a ticket."""
 
 
 class Submissions:

@@ -40,12 +40,14 @@ class Home(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """How Python sees a slice."""
+    """How Python sees a slice's elements. `format` is empty for plain bytes."""
 
     dtype: DType
-    shape: tuple[int, ...]
+    format: str
     read_only: bool = False
-    is_typed: bool = True
+
+
+_PLAIN = Layout(BYTE, "")
 
 
 class Buffer(_core.Slice, Resource):
@@ -57,25 +59,26 @@ class Buffer(_core.Slice, Resource):
     """
 
     def __init__(
-        self, home: Home, count: Count, layout: Layout | None = None, offset: int | None = None
+        self,
+        home: Home,
+        count: Count,
+        layout: Layout = _PLAIN,
+        shape: tuple[int, ...] | None = None,
+        offset: int | None = None,
     ) -> None:
         """Slices and views share the count. By default it is all that the count was given with."""
-        if layout is None:
-            size, element = count.size, ""
-            layout = Layout(BYTE, (size,), False, False)
-        else:
-            size = layout.dtype.size * math.prod(layout.shape)
-            element = element_format(layout.dtype) if layout.is_typed else ""
+        size = count.size if shape is None else layout.dtype.size * math.prod(shape)
         offset = count.offset if offset is None else offset
-        super().__init__(count, offset, size, element, layout.read_only)
+        super().__init__(count, offset, size, layout.format, layout.read_only)
         self._home = home
         self._layout = layout
+        self._shape = (size,) if shape is None else shape
         self._memory = ffi.new(_SLICE, (count, offset, size))
 
     @property
     def shape(self) -> tuple[int, ...]:
         """`(size,)`, unless this is a view."""
-        return self._layout.shape
+        return self._shape
 
     @property
     def dtype(self) -> str:
@@ -84,7 +87,7 @@ class Buffer(_core.Slice, Resource):
 
     @property
     def _type(self) -> str | None:
-        return self.dtype if self._layout.is_typed else None
+        return self.dtype if self._layout.format else None
 
     @property
     def device(self) -> DeviceInfo:
@@ -106,9 +109,9 @@ class Buffer(_core.Slice, Resource):
         check(api.Memory_SetLabel(self._memory, c_string(label, "label")))
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self._shape:
             raise TypeError("a view of rank 0 has no length")
-        return self.shape[0]
+        return self._shape[0]
 
     def __bool__(self) -> bool:
         return self.size > 0
@@ -119,13 +122,13 @@ class Buffer(_core.Slice, Resource):
                 "a Buffer can only be sliced, as x[a:b]; "
                 "to read it, use tobytes, Stream.copy or numpy.from_dlpack"
             )
-        start, stop, step = rows.indices(len(self))
+        length = len(self)
+        start, stop, step = rows.indices(length)
         if step != 1:
             raise InvalidArgumentError(f"the step is {step}; a slice must be contiguous")
-        dtype, (_, *row_shape), read_only, is_typed = self._layout
-        layout = Layout(dtype, (max(stop - start, 0), *row_shape), read_only, is_typed)
-        offset = self.offset + start * dtype.size * math.prod(row_shape)
-        return type(self)(self._home, self._count, layout, offset)
+        shape = (max(stop - start, 0), *self._shape[1:])
+        offset = self.offset + (start and start * self.size // length)
+        return type(self)(self._home, self._count, self._layout, shape, offset)
 
     def view(self, dtype: object, shape: int | Sequence[int] = -1) -> Self:
         """The same bytes as a dense, row-major array. One extent may be -1.
@@ -143,8 +146,8 @@ class Buffer(_core.Slice, Resource):
             )
         if self.offset % element.size:
             raise InvalidArgumentError(f"offset {self.offset} is not aligned for {element.name}")
-        layout = Layout(element, extents, self.read_only)
-        return type(self)(self._home, self._count, layout, self.offset)
+        layout = Layout(element, element_format(element), self.read_only)
+        return type(self)(self._home, self._count, layout, extents, self.offset)
 
     def free(self) -> None:
         """Frees the buffer, once, with all its slices and views. A smaller slice cannot."""
@@ -231,7 +234,7 @@ class Buffer(_core.Slice, Resource):
         return shared._capsule(versioned=max_version is not None and max_version[0] >= 1)
 
     def _capsule(self, *, versioned: bool) -> object:
-        dtype, shape, read_only, _ = self._layout
+        dtype, shape, read_only = self._layout.dtype, self._shape, self.read_only
         if read_only and not versioned:
             raise BufferError("the buffer is read-only, which needs a consumer of DLPack 1.0")
         flags = c.SE_TENSOR_READ_ONLY if read_only else 0 if versioned else c.SE_TENSOR_UNVERSIONED
@@ -252,8 +255,8 @@ class Buffer(_core.Slice, Resource):
         kind = MemoryKind.PINNED if pinned else MemoryKind.DEVICE
         executor = self._home.executor
         allocator = acquire(api.Executor_GetAllocator, executor, kind)
-        count = allocate(allocator, api.Allocator_Allocate, allocator, self.size, NULL)
-        copy = Buffer(self._home, count, self._layout._replace(read_only=False))
+        count = allocate(allocator, api.Allocator_Allocate, (allocator, self.size, NULL))
+        copy = Buffer(self._home, count, self._layout._replace(read_only=False), self._shape)
         check(api.Executor_Copy(executor, copy._memory, self._memory))
         return copy
 
@@ -270,7 +273,7 @@ class Buffer(_core.Slice, Resource):
         return self._memory
 
     def _details(self) -> str:
-        dtype, shape, read_only, _ = self._layout
+        dtype, shape, read_only = self._layout.dtype, self._shape, self.read_only
         words = [repr(label)] if (label := self.label) else []
         if dtype != BYTE or len(shape) != 1:
             words.append(f"{dtype.name}{list(shape)},")
@@ -314,8 +317,12 @@ def split_uses(
     arguments: Sequence[object], uses: Iterable[Buffer | Use]
 ) -> tuple[list[object], list[Buffer | Use]]:
     """A host function's arguments as it gets them, and all its uses."""
-    plain = [each.buffer if isinstance(each, Use) else each for each in arguments]
-    return plain, [*uses, *(each for each in arguments if isinstance(each, (Buffer, Use)))]
+    plain, all_uses = [], [*uses]
+    for each in arguments:
+        if isinstance(each, (Buffer, Use)):
+            all_uses.append(each)
+        plain.append(each.buffer if isinstance(each, Use) else each)
+    return plain, all_uses
 
 
 def written(arguments: Iterable[object]) -> list[Buffer]:
@@ -333,5 +340,5 @@ def fill_arguments(destination: Buffer, value: float | HostMemory) -> tuple[CDat
     """The destination, the pattern and its size, as the entries for fills take them."""
     target = expect(destination, Buffer, "destination")._to_write("the destination")
     layout = destination._layout
-    pattern = fill_pattern(value, layout.dtype if layout.is_typed else None)
+    pattern = fill_pattern(value, layout.dtype if layout.format else None)
     return target, pattern, unsigned(len(pattern), "the pattern's size", 32)

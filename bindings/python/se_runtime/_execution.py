@@ -82,7 +82,7 @@ class Execution(Work):
             count = Count(given._count.hooks)
             check(api.Execution_GetResult(self._handle, index, place(count)))
             count.writer = given._count.writer
-            results.append(Buffer(given._home, count, given._layout))
+            results.append(Buffer(given._home, count, given._layout, given.shape))
         return results
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ from ._callbacks import run_report_handler
 from ._commands import CommandBuffer
 from ._core import Count, Loan
 from ._declarations import ffi
-from ._dtypes import DType
+from ._dtypes import DType, element_format
 from ._event import Event, Timer
 from ._execution import StreamPool
 from ._handle import Handle
@@ -254,12 +254,9 @@ class Executor(Handle):
     def _import_capsule(self, capsule: object) -> Buffer:
         count, info = Count(self._handle.hooks), new_struct("SE_TensorInfo")
         check(_core.import_tensor(self._handle, capsule, count, address(info)))
-        layout = Layout(
-            DType(info.type_code, info.type_bits, info.type_lanes or 1),
-            tuple(info.shape[axis] for axis in range(info.rank)),
-            bool(info.flags & c.SE_TENSOR_READ_ONLY),
-        )
-        return Buffer(self._home, count, layout)
+        dtype = DType(info.type_code, info.type_bits, info.type_lanes or 1)
+        layout = Layout(dtype, element_format(dtype), bool(info.flags & c.SE_TENSOR_READ_ONLY))
+        return Buffer(self._home, count, layout, tuple(info.shape[i] for i in range(info.rank)))
 
     def pin(self, memory: HostMemory, *, label: str | None = None) -> Buffer:
         """Makes a pinned buffer of writable, C-contiguous host memory, and keeps that alive."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -93,14 +92,14 @@ class Lease(Handle):
         return f"of {self.native or 0:#x}"
 
 
-class Work(Handle, abc.ABC):
+class Work(Handle):
     """Stands for queued work, and can be awaited."""
 
     _ENTRY_PREFIX: str
 
-    @abc.abstractmethod
     def _marks(self) -> Sequence[Mark]:
         """Where the work ends."""
+        raise NotImplementedError  # an abstract base class would slow isinstance down
 
     def _is_current(self, marks: Sequence[Mark]) -> bool:
         """Whether a wait that began since `marks` were taken has covered them."""
@@ -108,8 +107,8 @@ class Work(Handle, abc.ABC):
 
     def _reached(self, marks: Sequence[Mark]) -> None:
         if self._is_current(marks):
-            for mark in marks:
-                mark.reached()
+            for backlog, ticket in marks:
+                backlog.reach(ticket)
 
     def query(self) -> bool:
         """Tells whether the work has finished, without waiting. Raises its failure."""

@@ -111,7 +111,8 @@ def _launch_dims(groups: int | Sequence[int], group_size: int | Sequence[int]) -
 
 
 def _axes(value: int | Sequence[int], role: str) -> list[int]:
-    axes = value if isinstance(value, Sequence) else [value]
-    if not 1 <= len(axes) <= 3:
-        raise InvalidArgumentError(f"{role} has {len(axes)} dimensions; it must have 1 to 3")
-    return [unsigned(axis, role, 32) for axis in axes]
+    if isinstance(value, int) or not isinstance(value, Sequence):
+        return [unsigned(value, role, 32)]
+    if not 1 <= len(value) <= 3:
+        raise InvalidArgumentError(f"{role} has {len(value)} dimensions; it must have 1 to 3")
+    return [unsigned(axis, role, 32) for axis in value]

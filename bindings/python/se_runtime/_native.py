@@ -173,9 +173,17 @@ def new_struct(kind: str, /, **fields: object) -> CData:
 
     Other fields stay zero, so an older runtime accepts it unless a newer field is set.
     """
-    struct = ffi.new(kind + "*", fields)
-    struct.struct_size = ffi.sizeof(kind)
-    return holding(struct, fields) if fields else struct
+    pointer, size = struct_type(kind)
+    if not fields:
+        return ffi.new(pointer, (size,))
+    fields["struct_size"] = size
+    return holding(ffi.new(pointer, fields), fields)
+
+
+@functools.cache
+def struct_type(kind: str) -> tuple[Any, int]:
+    """The type of a pointer to the struct, and its size."""
+    return ffi.typeof(kind + "*"), ffi.sizeof(kind)
 
 
 def holding(pointer: CData, kept: object) -> CData:

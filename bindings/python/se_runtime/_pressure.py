@@ -7,6 +7,7 @@ that does when waiting for pending frees cannot help.
 
 from __future__ import annotations
 
+import functools
 import gc
 import time
 from collections.abc import Callable
@@ -26,12 +27,13 @@ _PROMPT_SECONDS = 0.1
 _TRIES, _PAUSE_SECONDS = 1000, 0.001
 
 
-def allocate(allocator: Count, entry: Any, *arguments: object) -> Count:
+def allocate(allocator: Count, entry: Any, arguments: tuple[object, ...]) -> Count:
     """Calls an entry that outputs a new buffer of the allocator."""
     count, start = Count(allocator.hooks), time.monotonic()
     try:
         if failure := entry(*arguments, place(count)):
-            check(_relieve(allocator, lambda: entry(*arguments, place(count)), failure, start))
+            attempt = functools.partial(entry, *arguments, place(count))
+            check(_relieve(allocator, attempt, failure, start))
     finally:
         this_thread.source_failure = None
     return count

@@ -21,7 +21,7 @@ from ._event import Event, Timer
 from ._handle import Lease, Work
 from ._host_memory import HostMemory
 from ._kernel import Kernel, launch_arguments
-from ._native import END_LOAN, NULL, CData, acquire, api, check, new_struct, output, place
+from ._native import END_LOAN, NULL, CData, acquire, api, check, holding, output, place, struct_type
 from ._values import StreamInfo
 from ._waits import Attempt, wait
 
@@ -29,24 +29,18 @@ if TYPE_CHECKING:
     from ._executor import Executor
 
 
+_OPTIONS, _OPTIONS_SIZE = struct_type("SE_OpOptions")
+
+
 def _op_options(
     label: str | None, uses: Sequence[Buffer | Use] = (), flags: int = 0, loan: Loan | None = None
 ) -> CData:
-    if label is not None or uses:
-        options = new_struct(
-            "SE_OpOptions",
-            label=c_string(label, "label"),
-            uses=ffi.new("SE_BufferUse[]", [use_fields(use) for use in uses]),
-            use_count=len(uses),
-        )
-    elif flags or loan is not None:
-        options = new_struct("SE_OpOptions")
-    else:
-        return NULL
-    options.flags = flags
-    if loan is not None:
-        options.destructor, options.destructor_data = END_LOAN, loan
-    return options
+    destructor = (NULL, 0) if loan is None else (END_LOAN, loan)
+    if label is None and not uses and not flags:
+        return NULL if loan is None else ffi.new(_OPTIONS, (_OPTIONS_SIZE, NULL, *destructor))
+    name, raw_uses = c_string(label, "label"), ffi.new("SE_BufferUse[]", [*map(use_fields, uses)])
+    fields = _OPTIONS_SIZE, name, *destructor, raw_uses, len(uses), flags
+    return holding(ffi.new(_OPTIONS, fields), fields)
 
 
 class Stream(Work):
@@ -89,7 +83,10 @@ class Stream(Work):
     ) -> None:
         """Enqueues an operation, which keeps the loan until it has finished."""
         options = _op_options(label, uses, flags, loan)
-        check(entry(self._handle, *arguments, options, giving=() if loan is None else (loan,)))
+        if loan is None:
+            check(entry(self._handle, *arguments, options))
+        else:
+            check(entry(self._handle, *arguments, options, giving=(loan,)))
         for buffer in writes:
             buffer._count.writer = self._backlog.untold
 
@@ -103,7 +100,7 @@ class Stream(Work):
         """As `allocate`, for scratch memory that counts towards an execution's profile."""
         sizes = unsigned(count, "count"), unsigned(element_size, "element_size")
         arguments = self._handle, *sizes, c_string(label, "label")
-        return self.executor.allocator._allocate(api.Stream_AllocateTemporary, *arguments)
+        return self.executor.allocator._allocate(api.Stream_AllocateTemporary, arguments)
 
     def copy(
         self,
@@ -224,9 +221,9 @@ class Stream(Work):
 
         After `timeout` seconds it raises a TimeoutError that names the work, which goes on.
         """
-        mark = self._backlog.mark()
+        ticket = next_ticket()
         wait(functools.partial(api.Stream_Synchronize, self._handle), timeout, self._resume_wait)
-        mark.reached()
+        self._backlog.reach(ticket)
 
     def _resume_wait(self) -> Attempt:
         # On the stream itself, each slice would also wait for what other threads have added.
