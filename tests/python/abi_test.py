@@ -162,3 +162,9 @@ def test_a_table_that_cannot_be_used_is_refused(tmp_path, table, complaint):
     build = ["cc", "-shared", "-fPIC", "-include", HEADER, "-xc", "-", "-o", tmp_path / "other.so"]
     succeed(*build, input=source.encode())
     assert complaint in error_with_library(tmp_path / "other.so")
+
+
+def test_the_librarys_path_may_be_in_quotes():
+    script = "import se_runtime as se; print(se.library_path())"
+    path = str(se.library_path())
+    assert run_script(script, env={"SE_RUNTIME_LIBRARY": f' "{path}"\r'}).strip() == path

@@ -86,7 +86,8 @@ class _Api:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "_library" in vars(self):
             return object.__getattribute__(self, name)
-        path = os.environ.get("SE_RUNTIME_LIBRARY") or os.fspath(self._own_library())
+        named = os.environ.get("SE_RUNTIME_LIBRARY", "").strip(" \t\r\n\"'")
+        path = named or os.fspath(self._own_library())
         library, table = _load_table(path)
         _core.bind(address(table))
         fields: dict[str, object] = {}

@@ -76,7 +76,9 @@ Stretch::Stretch(Device& device, Client& client, absl::Span<const Command> all,
     if (touches[chief].slot != kNoSlot) {
       chief_slot_ranges_.push_back(touches[chief]);
     } else {
-      held_.buffers.push_back(&held_.ranges.back() - (next - 1 - chief));
+      const auto& [buffer, access] =
+          held_.ranges[held_.ranges.size() - (next - chief)];
+      held_.buffers.emplace_back(&buffer, buffer.EffectOf(access));
     }
   }
   if (queueable_ && Graph::Suits(device, commands_)) {

@@ -164,15 +164,15 @@ BufferRef BufferRef::Slice(uint64_t offset_in_buffer, uint64_t size) const {
 
 bool BufferRef::is_slot() const { return buffer_->extent->slot; }
 
-inline Effect BufferRef::EffectOf(uint32_t access) const {
+Effect BufferRef::EffectOf(uint32_t access) const {
   if (access == SE_ACCESS_READ || slice_.size == 0) return Effect::kNone;
   return slice_.size == buffer_->size ? Effect::kWritesAll
                                       : Effect::kWritesPart;
 }
 
-void BufferRef::Stamp(Point point, uint32_t access) const {
+void BufferRef::Stamp(Point point, Effect effect) const {
   const std::lock_guard lock(buffer_->lock_);
-  buffer_->uses_.Add(point, EffectOf(access));
+  buffer_->uses_.Add(point, effect);
 }
 
 void BufferRef::NoteHostAccess(uint32_t access) const {

@@ -63,10 +63,11 @@ class BufferRef {
   // Another range of the same buffer, which must be in bounds.
   BufferRef Slice(uint64_t offset_in_buffer, uint64_t size) const;
 
-  // Notes that the work up to `point` makes an SE_ACCESS_* to the slice. May
-  // allocate, and is called under a stream's lock, in the order of each
-  // timeline.
-  void Stamp(Point point, uint32_t access) const;
+  // What an SE_ACCESS_* to the slice does to the buffer.
+  Effect EffectOf(uint32_t access) const;
+  // Notes that the work up to `point` uses the buffer. May allocate, and is
+  // called under a stream's lock, in the order of each timeline.
+  void Stamp(Point point, Effect effect) const;
   // The same for an access that the host has finished.
   void NoteHostAccess(uint32_t access) const;
 
@@ -93,7 +94,6 @@ class BufferRef {
   absl::StatusOr<SE_NativeMemory> Native() const;
 
  private:
-  Effect EffectOf(uint32_t access) const;
   void Take(Buffer& held, const SE_DeviceMemoryBase& slice);
   void Release();
 

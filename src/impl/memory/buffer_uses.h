@@ -3,9 +3,9 @@
 #ifndef SE_IMPL_MEMORY_BUFFER_USES_H_
 #define SE_IMPL_MEMORY_BUFFER_USES_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -35,7 +35,8 @@ class BufferUses {
   // The writes that count. Some of those that have succeeded are left out.
   std::vector<WeakPoint> Writes() const;
 
-  // The caller holds a reference to the point's timeline.
+  // The caller holds a reference to the point's timeline, and adds its points
+  // in their order.
   void Add(Point point, Effect effect) {
     if (ABSL_PREDICT_FALSE(only_.timeline != point.timeline)) {
       return AddOnOtherTimeline(point, effect);
@@ -78,9 +79,9 @@ class BufferUses {
 
   bool IsShared() const { return only_.sequence == kShared; }
   void AddToOnly(Point point, Effect effect) {
-    only_.sequence = std::max(only_.sequence, point.sequence);
+    only_.sequence = point.sequence;
     if (effect == Effect::kNone) return;
-    if (only_write_ == 0) point.timeline->AddWeakRef();
+    if (ABSL_PREDICT_FALSE(only_write_ == 0)) point.timeline->AddWeakRef();
     only_write_ = point.sequence;
   }
   void ForgetOnlyWrite() {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -19,7 +20,7 @@ namespace se::impl {
 struct HeldAccesses {
   std::vector<BufferAccess> ranges;
   // For each buffer, the one of the above that does the most to it.
-  std::vector<const BufferAccess*> buffers;
+  std::vector<std::pair<const BufferRef*, Effect>> buffers;
 };
 
 // Compares where the bytes are, since two handles may stand for one memory.

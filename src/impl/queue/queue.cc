@@ -277,9 +277,10 @@ inline absl::Status Queue::CallHost(const HostFunctionOp& call, Client& client,
 }
 
 // Here the kernel runs on the runtime's threads, so it is client code.
-absl::Status Queue::LaunchHere(Kernel& kernel, const SE_LaunchDims& dims,
-                               absl::Span<const SE_DriverArg> args,
-                               Turn& turn) {
+SE_FLATTEN absl::Status Queue::LaunchHere(Kernel& kernel,
+                                          const SE_LaunchDims& dims,
+                                          absl::Span<const SE_DriverArg> args,
+                                          Turn& turn) {
   return kernel.module().client().Run([&] {
     if (!device().LaunchesGroups()) {
       return device().Launch(nullptr, kernel.native(), dims, args);
@@ -298,7 +299,7 @@ absl::Status Queue::TransferHere(const Work& work, Worker& worker) {
   return Transfer(work, nullptr);
 }
 
-absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
+SE_FLATTEN absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
   const Stretch& stretch = *op.stretch;
   Turn turn(pool(), priority());
   const auto run = [&]<typename Work>(const Work& work) {
@@ -317,14 +318,17 @@ absl::Status Queue::Replay(const CommandsOp& op, Worker& worker) {
     next_command_ = index;
     return absl::OkStatus();
   };
-  for (size_t i = first; i < stretch.commands().size(); ++i) {
+  const absl::Span<const Command> commands = stretch.commands();
+  for (size_t i = first; i < commands.size(); ++i) {
     if (HasFailed()) return timeline_->status();
-    if (i != first && turn.IsOver()) return pause_at(i);
-    const Command& command = stretch.commands()[i];
+    if (ABSL_PREDICT_FALSE(turn.IsOver()) && i != first) return pause_at(i);
+    const Command& command = commands[i];
     if (command.empty) continue;
-    if (shown && !launch_.is_unfinished()) command_start_ns_ = NowNs();
+    if (ABSL_PREDICT_FALSE(shown) && !launch_.is_unfinished()) {
+      command_start_ns_ = NowNs();
+    }
     absl::Status status = command.Bind(op, run);
-    if (is_paused()) return pause_at(i);
+    if (ABSL_PREDICT_FALSE(launch_.is_unfinished())) return pause_at(i);
     if (ABSL_PREDICT_FALSE(shown)) {
       IgnoreFailure([&] {
         observer()->OnCommand({identity_,

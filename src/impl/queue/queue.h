@@ -192,11 +192,11 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   static bool Stamp(const OpRequest& request, Point at) {
     return IfMemoryAllows([&] {
       for (const BufferAccess& use : request.accesses) {
-        use.buffer.Stamp(at, use.access);
+        use.buffer.Stamp(at, use.buffer.EffectOf(use.access));
       }
       if (request.held == nullptr) return;
-      for (const BufferAccess* use : request.held->buffers) {
-        use->buffer.Stamp(at, use->access);
+      for (const auto& [buffer, effect] : request.held->buffers) {
+        buffer->Stamp(at, effect);
       }
     });
   }

@@ -11,13 +11,21 @@ namespace se::impl {
 absl::Status SpreadLaunch::Run(Kernel& kernel, const SE_LaunchDims& dims,
                                absl::Span<const SE_DriverArg> args,
                                Timeline& timeline, Turn& turn) {
-  Device& device = kernel.module().device();
   const uint64_t count =
       uint64_t{dims.groups[0]} * dims.groups[1] * dims.groups[2];
   if (count == 1) {
     SE_DriverGroupRange only{sizeof(only), 0, 1, turn.pool().interrupts(), 0};
-    return device.LaunchGroups(kernel.native(), dims, args, only);
+    return kernel.module().device().LaunchGroups(kernel.native(), dims, args,
+                                                 only);
   }
+  return Spread(kernel, dims, args, count, timeline, turn);
+}
+
+absl::Status SpreadLaunch::Spread(Kernel& kernel, const SE_LaunchDims& dims,
+                                  absl::Span<const SE_DriverArg> args,
+                                  uint64_t count, Timeline& timeline,
+                                  Turn& turn) {
+  Device& device = kernel.module().device();
   const auto run = [&](Loop* loop, SE_DriverGroupRange& range,
                        Worker* /*helper*/) {
     if (timeline.failed()) return Fail(*loop, 0, timeline.status());

@@ -27,6 +27,9 @@ class SpreadLaunch {
   bool is_unfinished() const { return is_unfinished_; }
 
  private:
+  SE_APART absl::Status Spread(Kernel& kernel, const SE_LaunchDims& dims,
+                               absl::Span<const SE_DriverArg> args,
+                               uint64_t count, Timeline& timeline, Turn& turn);
   void Fail(Loop& loop, uint64_t group, absl::Status status);
 
   bool is_unfinished_ = false;
