@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from statistics import fmean
 
 from .results import BenchError, Growth
 from .runner import default_environment
@@ -30,17 +31,19 @@ def choose(keys: list[str], patterns: list[str]) -> list[str]:
 
 
 def measure_one(key: str, rounds: int, sample: Callable[[str], Sample]) -> Growth:
-    """Noise only adds, so the least of the rounds counts."""
+    """A machine's speed drifts, and a short sample catches a fast spell more often than a long
+    one. So each round sets ten small samples around a large one, and the middle round counts."""
     small: list[Sample] = []
     large: list[Sample] = []
+    times: list[list[float]] = []
     while len(large) < rounds and not any(it["cut_short"] for it in large):
-        small.append(sample(f"{key}/1"))
+        small += [sample(f"{key}/1") for _ in range(5)]
         large.append(sample(f"{key}/10"))
-
-    def least(figure: str) -> list[float]:
-        return [min(it[figure] for it in samples) for samples in (small, large)]
-
-    return Growth(int(small[0]["n"]), least("ns"), least("bytes"), bool(least("cut_short")[1]))
+        small += [sample(f"{key}/1") for _ in range(5)]
+        times.append([fmean(it["ns"] for it in small[-10:]), large[-1]["ns"]])
+    times.sort(key=lambda pair: pair[1] / pair[0])
+    memory = [min(it["bytes"] for it in samples) for samples in (small, large)]
+    return Growth(int(small[0]["n"]), times[len(times) // 2], memory, bool(large[-1]["cut_short"]))
 
 
 def measure(patterns: list[str], rounds: int, build: Path) -> dict[str, Growth]:

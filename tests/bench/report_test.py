@@ -237,16 +237,15 @@ def test_a_row_of_growth_shows_the_worst_variant_and_each_miss_is_named():
     assert misses.startswith("- `events.shuffled.timeline`: 1.00 ms to 90.0 ms")
 
 
-def test_growth_takes_the_least_of_the_rounds_and_repeats_nothing_that_was_cut_short():
-    def measure(times, cut_short):
+def test_growth_takes_the_middle_round_and_repeats_nothing_that_was_cut_short():
+    def measure(rounds, cut_short):
+        times = (it for before, large, after in rounds for it in [before] * 5 + [large] + [after] * 5)
         return growth.measure_one(
-            "events.plain",
-            2,
-            lambda _: {"n": 5, "ns": times.pop(0), "bytes": 0, "cut_short": cut_short},
+            "events", 3, lambda _: {"n": 5, "ns": next(times), "bytes": 0, "cut_short": cut_short}
         )
 
-    assert measure([2, 30, 3, 20], 0) == Growth(5, [2, 20], [0, 0], False)
-    assert measure([2, 30], 1) == Growth(5, [2, 30], [0, 0], True)
+    assert measure([(1, 90, 1), (2, 20, 2), (2, 36, 4)], 0) == Growth(5, [3, 36], [0, 0], False)
+    assert measure([(2, 30, 2)], 1) == Growth(5, [2, 30], [0, 0], True)
 
 
 def test_a_pattern_chooses_a_case_of_growth_or_some_variants():

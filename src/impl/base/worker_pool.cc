@@ -37,6 +37,7 @@ void WorkerPool::Post(Task& task) {
   {
     const std::lock_guard lock(lock_);
     Lane& lane = lanes_[task.lane_];
+    has_new_lane_ |= lane.first == nullptr;
     task.is_waiting_ = true;
     task.previous_ = lane.last;
     task.next_ = nullptr;
@@ -61,8 +62,13 @@ bool WorkerPool::IsWaiting(const Task& task) {
 
 void WorkerPool::Unlist(Task& task) {
   Lane& lane = lanes_[task.lane_];
-  (task.previous_ == nullptr ? lane.first : task.previous_->next_) = task.next_;
-  (task.next_ == nullptr ? lane.last : task.next_->previous_) = task.previous_;
+  if (lane.first == &task) {
+    lane.first = task.next_;  // which is left alone, as it is not in the cache
+  } else {
+    task.previous_->next_ = task.next_;
+    (task.next_ == nullptr ? lane.last : task.next_->previous_) =
+        task.previous_;
+  }
   task.is_waiting_ = false;
   --waiting_;
 }
@@ -96,7 +102,7 @@ void WorkerPool::EnsureAttention() {
       ++spinning_;  // on its behalf, so that the next poster wakes no other
       bell = &worker->woken_;
     } else {
-      Interrupt();
+      if (std::exchange(has_new_lane_, false)) Interrupt();
       if (monitor_awake_ != 0) return;
       bell = &monitor_awake_;
     }
@@ -222,6 +228,7 @@ void WorkerPool::Monitor() {
 bool WorkerPool::StaffOnce() {
   EnsureAttention();
   if (waiting_ == 0 || spinning_ > 0) return false;
+  Interrupt();
   const std::lock_guard lock(staff_mutex_);
   for (Worker& worker : workers_) {
     const bool stalled = worker.probe_.IsStalled();

@@ -38,7 +38,7 @@ class Task {
   friend class WorkerPool;
   const int lane_;
   bool is_waiting_ = false;
-  Task* previous_ = nullptr;
+  Task* previous_ = nullptr;  // stale for the first of a lane
   Task* next_ = nullptr;
 };
 
@@ -73,9 +73,9 @@ class WorkerPool {
   // Nothing unless that is so here, and `task` waits.
   Shortage ShortageFor(const Task& task);
 
-  // Long tasks watch this count, and look round when it changes. It does when a
-  // task finds no worker, at the monitor's ticks while that lasts, and on
-  // request.
+  // Long tasks watch this count, and look round when it changes. It does when
+  // the first task of a priority finds no worker, at the monitor's ticks while
+  // that lasts, and on request.
   const uint64_t* interrupts() const { return &interrupts_; }
   uint64_t CountInterrupts() { return std::atomic_ref(interrupts_).load(); }
   void Interrupt() { ++std::atomic_ref(interrupts_); }
@@ -122,7 +122,8 @@ class WorkerPool {
   alignas(kCacheLine) SpinLock lock_;
   std::array<Lane, 3> lanes_;  // by priority, the highest first
   uint32_t pops_ = 0;
-  Worker* parked_ = nullptr;  // a stack, so that the warmest is woken
+  bool has_new_lane_ = false;  // one has begun to wait since the last interrupt
+  Worker* parked_ = nullptr;   // a stack, so that the warmest is woken
   std::atomic<uint32_t> monitor_awake_{0};
   // Above cores_, workers look whether they are still needed.
   std::atomic<uint32_t> staff_{0};

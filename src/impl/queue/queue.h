@@ -239,6 +239,12 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   StreamIdentity identity_;
   Chore teardown_ = ChoreFor<&Queue::Delete>(this);
 
+  // The owner's, for where an operation that has paused goes on. A queue that
+  // skips it instead has failed, and runs no other.
+  uint32_t next_command_ = 0;
+  uint64_t command_start_ns_ = 0;
+  SpreadLaunch launch_;
+
   // The submitters' line.
   alignas(kCacheLine) SpinLock lock_;
   bool active_ = false;
@@ -251,12 +257,7 @@ class Queue : public Timeline::Source, protected Task, private Waiter {
   SpinLock hold_lock_;
   Point held_for_;
   uint64_t held_at_ = 0;
-  // Where an operation that has paused goes on. A queue that skips it instead
-  // has failed, and runs no other.
   uint64_t paused_at_ = 0;
-  uint32_t next_command_ = 0;
-  uint64_t command_start_ns_ = 0;
-  SpreadLaunch launch_;
 };
 
 template <typename Request, typename Payload, typename Tail>
