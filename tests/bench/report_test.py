@@ -239,7 +239,9 @@ def test_a_row_of_growth_shows_the_worst_variant_and_each_miss_is_named():
 
 def test_growth_takes_the_middle_round_and_repeats_nothing_that_was_cut_short():
     def measure(rounds, cut_short):
-        times = (it for before, large, after in rounds for it in [before] * 5 + [large] + [after] * 5)
+        times = (
+            it for before, large, after in rounds for it in [before] * 5 + [large] + [after] * 5
+        )
         return growth.measure_one(
             "events", 3, lambda _: {"n": 5, "ns": next(times), "bytes": 0, "cut_short": cut_short}
         )

@@ -1,6 +1,7 @@
 """se-conformance catches faulty drivers, and says what it found."""
 
 import pytest
+
 from kit import CONFORMANCE, FAULTY, SAMPLE, run
 
 # A defect of tests/drivers/faulty_driver.cc: the case that it fails, and how.

@@ -212,5 +212,61 @@ TEST_P(LongLaunchTest, EndsOnAnAbortInACommandBufferToo) {
   });
 }
 
+// A mock with a launch_groups that does nothing, and says that all is well.
+template <uint32_t kConcurrency>
+SE_Code InitIdleDriver(const SE_DriverParams* params, const SE_DriverFn** table,
+                       SE_Error* error) {
+  static const SE_DriverFn* inner = nullptr;
+  static SE_DriverFn outer;
+  mock::Options options = mock::BlockingTier();
+  options.name = "idle" + std::to_string(kConcurrency);
+  options.concurrency = kConcurrency;
+  options.kernels = true;
+  const SE_Code code =
+      mock::Driver::Create(options).init()(params, &inner, error);
+  outer = *inner;
+  outer.get_group = [](uint32_t ordinal, const char* name) -> const void* {
+    const void* group = inner->get_group(ordinal, name);
+    if (std::strcmp(name, SE_GROUP_KERNELS) != 0) return group;
+    static SE_DriverKernelFn kernels;
+    kernels = *static_cast<const SE_DriverKernelFn*>(group);
+    kernels.launch_groups = [](auto...) { return SE_OK; };
+    return &kernels;
+  };
+  *table = &outer;
+  return code;
+}
+
+class LaunchGroupsTest : public ApiTest {
+ protected:
+  template <uint32_t kConcurrency>
+  SE_Status* Launch() {
+    SE_EXPECT_OK(api.Runtime_AddDriver(InitIdleDriver<kConcurrency>));
+    SE_Executor* executor =
+        Open(("idle" + std::to_string(kConcurrency)).c_str());
+    const SE_HostKernel table{"k", [](auto...) { return SE_OK; }, nullptr, 0,
+                              0};
+    SE_Module* module = nullptr;
+    SE_Kernel* kernel = nullptr;
+    SE_EXPECT_OK(api.Module_Load(executor, SE_FORMAT_HOST_TABLE, &table,
+                                 sizeof(table), &module));
+    SE_EXPECT_OK(api.Module_GetKernel(Keep(module), "k", &kernel));
+    SE_Stream* stream = NewStream(executor);
+    const SE_LaunchDims dims{1, 0, {100}, {}};
+    SE_EXPECT_OK(
+        api.Stream_Launch(stream, Keep(kernel), &dims, nullptr, 0, nullptr));
+    return api.Stream_Synchronize(stream, kPatience);
+  }
+};
+
+TEST_F(LaunchGroupsTest, OneThatMakesNoProgressFailsTheLaunch) {
+  SE_EXPECT_ERROR(Launch<SE_CONCURRENCY_FREE>(), SE_INTERNAL,
+                  "did not advance");
+}
+
+TEST_F(LaunchGroupsTest, ADriverThatTakesOneCallAtATimeGetsLaunch) {
+  SE_EXPECT_OK(Launch<SE_CONCURRENCY_SERIAL>());
+}
+
 }  // namespace
 }  // namespace se::test
