@@ -61,6 +61,18 @@ install_packages() {
   } </dev/null >&2
 }
 
+# Installs what each of the named clients needs, and exports the variables
+# through which its tests find that.
+set_up_clients() {
+  local client settings setting
+  for client; do
+    settings=$("$root/scripts/setup/$client")
+    while IFS= read -r setting; do
+      [[ -z $setting ]] || export "${setting?}"
+    done <<<"$settings"
+  done
+}
+
 # configure FOLDER [OPTION...]: sets a Meson build folder up. One that is there
 # already is configured again only if the options differ from the last call's.
 configure() {
